@@ -1,0 +1,55 @@
+// Command gpu-hook gives a container the host's GPU driver.
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/urfave/cli/v2"
+)
+
+// version is set by the Makefile.
+var version string
+
+func main() {
+	if err := newApp().Run(os.Args); err != nil {
+		reportFailure(err)
+		os.Exit(1)
+	}
+}
+
+func newApp() *cli.App {
+	app := &cli.App{
+		Name:            "gpu-hook",
+		Usage:           "give a container the host's GPU driver",
+		Version:         buildVersion(),
+		Flags:           sharedFlags(),
+		Commands:        []*cli.Command{prestartCommand(), listCommand(), planCommand()},
+		HideHelpCommand: true,
+		OnUsageError:    usageError,
+		ExitErrHandler:  func(*cli.Context, error) {}, // main reports, once
+		Action: func(c *cli.Context) error {
+			if c.Args().Present() {
+				return fmt.Errorf("unknown command %q; see `gpu-hook --help`", c.Args().First())
+			}
+			return cli.ShowAppHelp(c)
+		},
+	}
+	for _, command := range app.Commands {
+		command.Flags = append(command.Flags, sharedFlags()...)
+		command.HideHelpCommand = true
+		command.OnUsageError = usageError
+	}
+	return app
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Main.Version
+	}
+	return "unknown"
+}

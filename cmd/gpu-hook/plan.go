@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/plan"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+func planCommand() *cli.Command {
+	return &cli.Command{
+		Name:        "plan",
+		Usage:       "show what the hook would do to a bundle, and why",
+		ArgsUsage:   "BUNDLE",
+		Description: "Changes nothing. Example:\n\n  gpu-hook plan ./bundle --json",
+		Flags:       []cli.Flag{jsonFlag()},
+		Action:      action(1, 1, showPlan),
+	}
+}
+
+func showPlan(c *cli.Context, operands []string) error {
+	spec, supply, err := supplyFor(c, operands[0])
+	if err != nil {
+		return err
+	}
+	p := new(plan.Plan)
+	if supply != nil {
+		root, err := image.Preview(spec)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		if p, err = planFor(root, spec, supply); err != nil {
+			return err
+		}
+	}
+	if c.Bool("json") {
+		return printJSON(c.App.Writer, p)
+	}
+	out := newReport(c.App.Writer)
+	printPlan(out, p)
+	return out.Flush()
+}
+
+func printPlan(out *report, p *plan.Plan) {
+	if p.Request == nil {
+		out.row("The bundle asks for no GPU, so the hook would change nothing. To ask, set the annotation " + request.DevicesAnnotation + ".")
+		return
+	}
+	asked := string(p.Request.Mode)
+	if len(p.Request.Names) > 0 {
+		asked = strings.Join(p.Request.Names, ",")
+	}
+	out.row("Request:", asked+", from "+p.Request.Origin)
+	out.row("Capabilities:", p.Request.Capabilities.String())
+	out.row("Driver:", orDash(p.Driver))
+	for _, warning := range p.Warnings {
+		out.row("Warning:", warning)
+	}
+	printGPUs(out, p.GPUs)
+
+	out.table("STEP", "IN THE CONTAINER", "FROM", "WHY")
+	links := func(links []plan.Link) {
+		for _, l := range links {
+			out.row("link", l.Path, l.Target, l.Reason)
+		}
+	}
+	mounts := func(step string, mounts ...plan.Mount) {
+		for _, m := range mounts {
+			if !m.IsBind() {
+				m.Source = m.Device
+			}
+			out.row(step, m.Destination, m.Source, m.Reason)
+		}
+	}
+	links(p.Fallbacks)
+	mounts("shadow", p.Shadows...)
+	mounts("mount", p.Folder)
+	mounts("bind", p.Mounts...)
+	links(p.Links)
+	for _, f := range p.Files {
+		out.row("write", f.Path, fmt.Sprintf("%d bytes", len(f.Content)), f.Reason)
+	}
+	mounts("cover", p.Covers...)
+	for _, d := range p.Devices {
+		out.row("allow", d.Path, fmt.Sprintf("c %d:%d rw", d.Major, d.Minor), "lets the container open it")
+	}
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"cmp"
+
+	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpu-hook/gpu-hook/internal/cgroup"
+	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/mount"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+func prestartCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "prestart",
+		Usage: "the hook: give the container its GPUs",
+		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
+			"container's state on standard input. In config.json:\n\n" +
+			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
+		Action: action(0, 0, prestart),
+	}
+}
+
+func prestart(c *cli.Context, _ []string) error {
+	state, err := request.ReadState(c.App.Reader)
+	logrus.AddHook(systemLog{container: state.ID})
+	if err != nil {
+		return err
+	}
+	logrus.Debugf("container %q: process %d, bundle %q", state.ID, state.Pid, state.Bundle)
+	spec, supply, err := supplyFor(c, state.Bundle)
+	if supply == nil {
+		return err
+	}
+	container := mount.Container{PID: state.Pid}
+	if container.UID, container.GID, err = spec.RootIDs(); err != nil {
+		return err
+	}
+	return container.Inside(func() error {
+		root, err := image.Open(spec)
+		if err != nil {
+			return err
+		}
+		defer root.Close()
+		if err := root.Lock(); err != nil {
+			return err
+		}
+		p, err := planFor(root, spec, supply)
+		if err != nil {
+			return err
+		}
+		for _, warning := range p.Warnings {
+			logrus.Warn(warning)
+		}
+		// Any other goroutine runs on a thread that is still in the host's namespace.
+		allowed := make(chan error, 1)
+		go func() { allowed <- cgroup.Allow(state.Pid, p.Devices) }()
+		return cmp.Or(mount.Apply(root, p), <-allowed)
+	})
+}

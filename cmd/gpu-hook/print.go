@@ -1,0 +1,54 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+)
+
+// printable escapes what a terminal would act on, and keeps text on one line.
+func printable(text string) string {
+	var out strings.Builder
+	for _, c := range strings.ToValidUTF8(text, "\ufffd") {
+		if strconv.IsPrint(c) {
+			out.WriteRune(c)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(c), "'"))
+		}
+	}
+	return out.String()
+}
+
+func printJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// report prints lines and tables whose text may come from an image.
+type report struct {
+	*tabwriter.Writer
+	// heading waits for its table's first row.
+	heading []string
+}
+
+func newReport(w io.Writer) *report { return &report{Writer: tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+// table starts a table, which is left out if it gets no rows.
+func (r *report) table(heading ...string) { r.heading = heading }
+
+func (r *report) row(cells ...string) {
+	if heading := r.heading; heading != nil {
+		r.heading = nil
+		r.row()
+		r.row(heading...)
+	}
+	for i, cell := range cells {
+		cells[i] = printable(cell)
+	}
+	fmt.Fprintln(r, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+}

@@ -1,0 +1,85 @@
+package image
+
+import (
+	"path"
+	"strings"
+
+	"github.com/gpu-hook/gpu-hook/internal/inode"
+	"github.com/gpu-hook/gpu-hook/internal/ldcache"
+)
+
+// The paths in a container that are gpu-hook's own.
+const (
+	// DriverFolder holds the driver, on a tmpfs.
+	DriverFolder = "/usr/lib/gpu-hook"
+	// SpareFolder does so when the root has no room for DriverFolder.
+	SpareFolder = "/dev/gpu-hook"
+	// LoaderConfEntry tells ldconfig of the folder. It sorts before the CUDA
+	// images' 000_cuda.conf.
+	LoaderConfEntry = "/etc/ld.so.conf.d/00-gpu-hook.conf"
+)
+
+// InOwnFolder reports whether a path lies in a driver folder of any start.
+func InOwnFolder(containerPath string) bool {
+	return strings.HasPrefix(containerPath, DriverFolder+"/") || strings.HasPrefix(containerPath, SpareFolder+"/")
+}
+
+// Facts is what a plan needs to know of an image.
+type Facts struct {
+	// Folders holds every folder that was looked into, by its path.
+	Folders map[string]*Folder
+	// ProgramFolders is the container's PATH.
+	ProgramFolders []string
+	// SystemFolders are those that the image's loader searches with no cache.
+	SystemFolders []string
+	// Cache is empty if the image has none, and CacheData is its file.
+	Cache     *ldcache.Cache
+	CacheData []byte
+	// LoaderConf is what ldconfig would read.
+	LoaderConf LoaderConf
+}
+
+// Folder is a place where a plan may want to create something.
+type Folder struct {
+	// Base is the folder itself or, if it is missing, the nearest one above it.
+	// BaseID, IsTop and Access describe the base.
+	Base   string
+	BaseID inode.ID
+	IsTop  bool
+	Access Access
+	// Entries holds those of the wanted names that exist.
+	Entries map[string]Entry
+}
+
+// Kind is the type of file that a name leads to.
+type Kind int
+
+// The kinds.
+const (
+	Missing Kind = iota // also a link that leads nowhere
+	Regular
+	Directory
+	Device
+	Special
+)
+
+// Entry is one name in a folder. Its zero value is a free name.
+type Entry struct {
+	// Link is the text of the name, if it is a link. The rest describes its end.
+	Link         string
+	Kind         Kind
+	ID           inode.ID
+	Major, Minor uint32
+	// Mounted means that the name is a mount point, which nothing can replace.
+	Mounted bool
+	// Coverable means that a mount on it would stay inside the container.
+	Coverable bool
+}
+
+// Parent returns the folder of a path that was surveyed.
+func (f *Facts) Parent(containerPath string) *Folder { return f.Folders[path.Dir(containerPath)] }
+
+// Entry describes a path that was surveyed.
+func (f *Facts) Entry(containerPath string) Entry {
+	return f.Parent(containerPath).Entries[path.Base(containerPath)]
+}

@@ -1,0 +1,118 @@
+package image
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+)
+
+// LoaderConfFile is where ldconfig starts reading.
+const LoaderConfFile = "/etc/ld.so.conf"
+
+// Real images have a dozen files of a few lines.
+const (
+	maxConfFiles = 256
+	maxConfSize  = 64 << 10
+)
+
+// LoaderConf says how ldconfig, run in the container, would treat the driver.
+type LoaderConf struct {
+	// ReadsEntry means that it would come to LoaderConfEntry.
+	ReadsEntry bool
+	// Before are the folders that it would take first.
+	Before []string
+	// Entry is what LoaderConfEntry holds now.
+	Entry string
+}
+
+func (s *survey) readLoaderConf() {
+	budget := maxConfFiles
+	s.readConfFile(LoaderConfFile, &budget)
+	if s.facts.Entry(LoaderConfEntry).Kind == Regular {
+		data, err := s.root.ReadFile(LoaderConfEntry, maxConfSize)
+		s.ok(err)
+		s.facts.LoaderConf.Entry = string(data)
+	}
+}
+
+// readConfFile follows ldconfig as far as LoaderConfEntry, which is nearly
+// always the first file included.
+func (s *survey) readConfFile(file string, budget *int) {
+	conf := &s.facts.LoaderConf
+	if *budget--; *budget < 0 {
+		s.ok(fmt.Errorf("the image's %s includes over %d files; look for a loop there", LoaderConfFile, maxConfFiles))
+		return
+	}
+	data, err := s.root.ReadFile(file, maxConfSize)
+	if !s.ok(err) {
+		return
+	}
+	for line := range strings.Lines(string(data)) {
+		line, _, _ = strings.Cut(line, "#")
+		words := strings.Fields(line)
+		switch {
+		case conf.ReadsEntry || s.err != nil:
+			return
+		case len(words) > 1 && words[0] == "include":
+			for _, pattern := range words[1:] {
+				s.includeConf(file, pattern, budget)
+			}
+		case len(words) > 0 && path.IsAbs(words[0]):
+			folder, _, _ := strings.Cut(strings.TrimSpace(line), "=")
+			if conf.Before = append(conf.Before, path.Clean(folder)); len(conf.Before) > maxSearchFolders {
+				s.ok(fmt.Errorf("the image's %s names over %d folders; shorten it", LoaderConfFile, maxSearchFolders))
+			}
+		}
+	}
+}
+
+func (s *survey) includeConf(from, pattern string, budget *int) {
+	if !path.IsAbs(pattern) {
+		pattern = path.Join(path.Dir(from), pattern)
+	}
+	*budget--
+	files := s.glob(pattern)
+	if matches, _ := path.Match(pattern, LoaderConfEntry); matches {
+		files = append(files, LoaderConfEntry)
+	}
+	slices.Sort(files)
+	for _, file := range files {
+		if s.facts.LoaderConf.ReadsEntry = s.facts.LoaderConf.ReadsEntry || file == LoaderConfEntry; s.facts.LoaderConf.ReadsEntry || s.err != nil {
+			return
+		}
+		s.readConfFile(file, budget)
+	}
+}
+
+// glob expands a pattern as a shell would, but a plain last name need not exist.
+func (s *survey) glob(pattern string) []string {
+	if !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}
+	}
+	var matches []string
+	last := path.Base(pattern)
+	for _, folder := range s.glob(path.Dir(pattern)) {
+		h := s.open(folder)
+		if h == nil {
+			continue
+		}
+		names := []string{last}
+		if strings.ContainsAny(last, "*?[") {
+			var err error
+			names, err = h.Names()
+			s.ok(err)
+		}
+		for _, name := range names {
+			if matched, _ := path.Match(last, name); matched && (name[0] != '.' || last[0] == '.') {
+				matches = append(matches, path.Join(folder, name))
+			}
+		}
+		if len(matches) > maxSearchFolders {
+			s.ok(fmt.Errorf("%q matches over %d files in the image; remove some", pattern, maxSearchFolders))
+			return nil
+		}
+	}
+	slices.Sort(matches)
+	return matches
+}

@@ -1,0 +1,124 @@
+// Package image reads a container's root file system. It trusts nothing there:
+// every path resolves inside the root, and only regular files are opened.
+package image
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/cyphar/filepath-securejoin/pathrs-lite"
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/gpu-hook/gpu-hook/internal/inode"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// Root is the one confined handle on a container's files.
+type Root struct {
+	top  *Handle
+	spec *request.Spec
+	// preview means that no runtime has made the spec's mounts yet.
+	preview bool
+	// private holds the mounts that live and die with the container.
+	private map[uint64]bool
+	// volumes holds the inodes that the spec binds from the host.
+	volumes map[inode.ID]bool
+	// shared holds the mounts that propagate to the host; it is read on demand.
+	shared map[uint64]bool
+}
+
+// Open opens the root of a container that is being created. Call it inside the
+// container's mount namespace.
+func Open(spec *request.Spec) (*Root, error) { return open(spec, false) }
+
+// Preview opens a bundle's root, and shows it as if the spec's mounts were there.
+func Preview(spec *request.Spec) (*Root, error) { return open(spec, true) }
+
+func open(spec *request.Spec, preview bool) (*Root, error) {
+	fd, err := unix.Open(spec.Root.Path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.EACCES) {
+		fd, err = unix.Open(spec.Root.Path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open the container's root %q: %w; check root.path in config.json", spec.Root.Path, err)
+	}
+	top, err := newHandle(os.NewFile(uintptr(fd), "/"), "/")
+	if err != nil {
+		return nil, err
+	}
+	r := &Root{top: top, spec: spec, preview: preview, private: map[uint64]bool{}}
+	r.adoptDev()
+	return r, nil
+}
+
+// Close also releases the lock.
+func (r *Root) Close() { r.top.Close() }
+
+// Open resolves path as the container would, and returns a handle that can do
+// no I/O by itself.
+func (r *Root) Open(path string) (*Handle, error) {
+	if r.preview {
+		if m := r.pendingMount(path); m != nil {
+			return r.openPending(m, path)
+		}
+	}
+	// pathrs makes this same call, but then names the result through a procfs
+	// mount of its own, which would take a quarter of a start's budget.
+	fd, err := unix.Openat2(r.top.FD(), path, &unix.OpenHow{
+		Flags:   unix.O_PATH | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
+	})
+	switch {
+	case err == nil:
+		return newHandle(os.NewFile(uintptr(fd), path), path)
+	case Absent(err):
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	// An old kernel, a seccomp filter, or a rename during the lookup.
+	file, err := pathrs.OpenatInRoot(r.top.file, path)
+	if err != nil {
+		return nil, err
+	}
+	return newHandle(file, path)
+}
+
+// Absent reports whether a lookup failed as it would for the container too.
+func Absent(err error) bool {
+	for _, errno := range []unix.Errno{unix.ENOENT, unix.ENOTDIR, unix.ELOOP, unix.ENAMETOOLONG, unix.EACCES} {
+		if errors.Is(err, errno) {
+			return true
+		}
+	}
+	return false
+}
+
+// lockPatience is far more than a queue of starts needs. It exists because a
+// container that already runs on the root can take the lock too.
+const lockPatience = 30 * time.Second
+
+// Lock makes containers that share a writable root take turns, so that none
+// loses the cache entries of another.
+func (r *Root) Lock() error {
+	if r.Access(r.top) != Writable {
+		return nil
+	}
+	fd := r.top.FD()
+	err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		locked := make(chan error, 1)
+		go func() { locked <- unix.Flock(fd, unix.LOCK_EX) }()
+		select {
+		case err = <-locked:
+		case <-time.After(lockPatience):
+			return fmt.Errorf("another process has held a lock on %q for %v; stop it, or give this container a root of its own", r.spec.Root.Path, lockPatience)
+		}
+	}
+	if err != nil {
+		logrus.Debugf("the root cannot be locked: %v", err)
+	}
+	return nil
+}

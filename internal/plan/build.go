@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/runc/libcontainer/configs"
+	"golang.org/x/sys/unix"
+
+	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/inode"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// A device stays writable on a read-only mount, but the host's node cannot be
+// changed through it.
+const (
+	fileFlags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
+	nodeFlags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NOEXEC
+)
+
+type builder struct {
+	*Plan
+	supply *Supply
+	facts  *image.Facts
+	spec   *request.Spec
+	// folder is the driver folder's path.
+	folder string
+	// touched holds the folders that are shadowed and the files that are covered.
+	touched map[inode.ID]bool
+}
+
+// Build fits a supply into an image.
+func Build(supply *Supply, facts *image.Facts, spec *request.Spec) (*Plan, error) {
+	b := &builder{
+		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs},
+		supply: supply, facts: facts, spec: spec, touched: map[inode.ID]bool{},
+	}
+	if err := b.placeFolder(); err != nil {
+		return nil, err
+	}
+	if err := b.placeNodes(); err != nil {
+		return nil, err
+	}
+	b.placeLibraries()
+	b.placePrograms()
+	return b.Plan, nil
+}
+
+func (b *builder) placeFolder() error {
+	usual, spare := b.facts.Entry(image.DriverFolder), b.facts.Entry(image.SpareFolder)
+	mountable := func(e image.Entry) bool { return e.Link == "" && e.Kind == image.Directory && e.Coverable }
+	free := image.Entry{}
+	reason := "holds the driver, outside the paths that packages own"
+	switch {
+	case mountable(usual) || usual == free && b.facts.Parent(image.DriverFolder).Access == image.Writable:
+		b.folder = image.DriverFolder
+	case mountable(spare) || spare == free && b.facts.Parent(image.SpareFolder).Access == image.Private:
+		b.folder, reason = image.SpareFolder, "holds the driver, because "+image.DriverFolder+" cannot be made"
+	case usual == free && b.claim(image.DriverFolder):
+		b.folder = image.DriverFolder
+	default:
+		return errors.New("neither " + image.DriverFolder + " nor " + image.SpareFolder + " can be made in the container; mount a tmpfs on /dev in its spec")
+	}
+	b.Folder = b.tmpfs(b.folder, reason)
+	return nil
+}
+
+func (b *builder) tmpfs(containerPath, reason string) Mount {
+	m := Mount{Mount: configs.Mount{Source: "gpu-hook", Destination: containerPath, Device: "tmpfs", Flags: fileFlags}, Reason: reason}
+	if label := b.spec.Linux.MountLabel; label != "" {
+		m.Data = fmt.Sprintf("context=%q", label)
+	}
+	return m
+}
+
+func (b *builder) placeNodes() error {
+	for _, node := range b.supply.Nodes {
+		ruled := slices.ContainsFunc(b.Request.Granted, func(g request.Grant) bool { return g.Ruled && granted(g, node) })
+		if !ruled {
+			b.Devices = append(b.Devices, Device{Path: node.Name, Major: node.Major, Minor: node.Minor})
+		}
+		switch entry := b.facts.Entry(node.Name); {
+		case entry.Kind == image.Device && entry.Major == node.Major && entry.Minor == node.Minor:
+		case entry != image.Entry{}:
+			return fmt.Errorf("the container's %s is not device %d:%d; remove it from the spec, or give each device its name on the host", node.Name, node.Major, node.Minor)
+		case b.facts.Parent(node.Name).Access != image.Private:
+			return fmt.Errorf("%s cannot be added, because the container's /dev is not its own; mount a tmpfs on /dev in its spec", node.Name)
+		default:
+			b.bind(node, node.Name, nodeFlags)
+		}
+	}
+	return nil
+}
+
+func (b *builder) bind(file discover.File, containerPath string, flags int) {
+	reason := "requested GPU"
+	if file.NeededBy != "" {
+		reason = "needed by " + file.NeededBy
+	} else if file.Capabilities != 0 {
+		reason = "listed for " + (file.Capabilities & b.Request.Capabilities).String()
+	}
+	b.Mounts = append(b.Mounts, Mount{
+		Mount:    configs.Mount{Source: file.HostPath, Destination: containerPath, Device: "bind", Flags: unix.MS_BIND | flags},
+		SourceID: file.ID,
+		Reason:   reason,
+	})
+}
+
+// available reports whether claim would succeed.
+func (b *builder) available(containerPath string) bool {
+	entry, parent := b.facts.Entry(containerPath), b.facts.Parent(containerPath)
+	if entry != (image.Entry{}) && (!image.InOwnFolder(entry.Link) || entry.Mounted) {
+		return false
+	}
+	return canChange(parent)
+}
+
+// canChange rules out a shadow over the root itself, which the runtime would not see.
+func canChange(folder *image.Folder) bool {
+	return folder.Access != image.Closed && (folder.Access != image.ReadOnly || !folder.IsTop)
+}
+
+// claim makes room for a name that is free, or that an earlier start made.
+func (b *builder) claim(containerPath string) bool {
+	if !b.available(containerPath) {
+		return false
+	}
+	b.unlock(containerPath)
+	return true
+}
+
+// unlock shadows a path's folder if that is read-only.
+func (b *builder) unlock(containerPath string) {
+	if parent := b.facts.Parent(containerPath); parent.Access == image.ReadOnly && !b.touched[parent.BaseID] {
+		b.touched[parent.BaseID] = true
+		b.Shadows = append(b.Shadows, b.tmpfs(parent.Base, "is read-only, and has to hold "+containerPath))
+	}
+}
+
+// link reports whether the path leads to the target once the plan is applied.
+func (b *builder) link(containerPath, target, reason string) bool {
+	if b.facts.Entry(containerPath).Link == target || slices.ContainsFunc(b.Links, func(l Link) bool { return l.Path == containerPath }) {
+		return true
+	}
+	if !b.claim(containerPath) {
+		return false
+	}
+	b.Links = append(b.Links, Link{Path: containerPath, Target: target, Reason: reason})
+	return true
+}
+
+// cover hides a file of the image behind a name in the driver folder.
+func (b *builder) cover(containerPath, name, reason string) bool {
+	entry := b.facts.Entry(containerPath)
+	if entry.Kind != image.Regular || !entry.Coverable {
+		return false
+	}
+	if !b.touched[entry.ID] {
+		b.touched[entry.ID] = true
+		b.Covers = append(b.Covers, Mount{
+			Mount:  configs.Mount{Source: path.Join(b.folder, name), Destination: containerPath, Device: "bind", Flags: unix.MS_BIND | fileFlags},
+			Reason: reason,
+		})
+	}
+	return true
+}
+
+func (b *builder) warn(format string, args ...any) {
+	b.Warnings = append(b.Warnings, fmt.Sprintf(format, args...))
+}

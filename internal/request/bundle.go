@@ -1,0 +1,139 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runc/libcontainer/configs"
+	"github.com/opencontainers/runtime-spec/specs-go"
+)
+
+// maxDocument bounds the state and the spec. 2,000 mounts take under 1 MiB.
+const maxDocument = 8 << 20
+
+// Spec is the part of specs.Spec that this program reads. encoding/json's
+// set-up for the whole type would cost a fifth of a start's budget.
+type Spec struct {
+	Annotations map[string]string
+	Root        specs.Root
+	Mounts      []specs.Mount
+	Process     struct {
+		Args         []string
+		Env          []string
+		Cwd          string
+		Capabilities struct{ Bounding []string }
+	}
+	Linux struct {
+		Devices     []specs.LinuxDevice
+		Resources   struct{ Devices []specs.LinuxDeviceCgroup }
+		UIDMappings []specs.LinuxIDMapping
+		GIDMappings []specs.LinuxIDMapping
+		MaskedPaths []string
+		MountLabel  string
+	}
+}
+
+// ReadState decodes the state that a runtime writes to a hook.
+func ReadState(r io.Reader) (specs.State, error) {
+	var state specs.State
+	err := decode(r, &state)
+	switch {
+	case err != nil:
+	case state.Bundle == "":
+		err = errors.New("it names no bundle")
+	case state.Pid <= 0:
+		err = errors.New("it names no process")
+	default:
+		return state, nil
+	}
+	return state, fmt.Errorf("read the container's state from standard input: %w; have an OCI runtime call this as a %s or %s hook",
+		err, configs.Prestart, configs.CreateRuntime)
+}
+
+// ReadSpec decodes a bundle's config.json, and makes its paths absolute.
+func ReadSpec(bundle string) (*Spec, error) {
+	bundle, err := filepath.Abs(bundle)
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(filepath.Join(bundle, "config.json"))
+	if err != nil {
+		return nil, fmt.Errorf("%w; name the folder of an OCI bundle", err)
+	}
+	defer file.Close()
+
+	spec := new(Spec)
+	if err = decode(file, spec); err == nil && spec.Root.Path == "" {
+		err = errors.New("root.path is missing")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %q: %w; correct it, or make a new one with `runc spec`", file.Name(), err)
+	}
+	absolute := func(path *string) {
+		if !filepath.IsAbs(*path) {
+			*path = filepath.Join(bundle, *path)
+		}
+	}
+	absolute(&spec.Root.Path)
+	for i := range spec.Mounts {
+		m := &spec.Mounts[i]
+		m.Destination = filepath.Join("/", m.Destination)
+		if IsBind(*m) {
+			absolute(&m.Source)
+		}
+	}
+	return spec, nil
+}
+
+func decode(r io.Reader, into any) error {
+	var data bytes.Buffer
+	if _, err := data.ReadFrom(io.LimitReader(r, maxDocument+1)); err != nil {
+		return err
+	}
+	if data.Len() > maxDocument {
+		return fmt.Errorf("it is larger than %d MiB", maxDocument>>20)
+	}
+	return json.Unmarshal(bytes.TrimPrefix(data.Bytes(), []byte("\ufeff")), into)
+}
+
+// IsBind reports whether a mount brings in a path of the host.
+func IsBind(m specs.Mount) bool {
+	return m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")
+}
+
+// Getenv returns a variable of the container. Docker appends its own after the
+// image's, so the last one counts.
+func (s *Spec) Getenv(name string) string {
+	for _, variable := range slices.Backward(s.Process.Env) {
+		if key, value, _ := strings.Cut(variable, "="); key == name {
+			return value
+		}
+	}
+	return ""
+}
+
+// RootIDs returns the container's root user and group, as the hook sees them.
+func (s *Spec) RootIDs() (uid, gid int, err error) {
+	convert := func(mappings []specs.LinuxIDMapping) (converted []configs.IDMap) {
+		for _, m := range mappings {
+			converted = append(converted, configs.IDMap{ContainerID: int64(m.ContainerID), HostID: int64(m.HostID), Size: int64(m.Size)})
+		}
+		return converted
+	}
+	config := configs.Config{UIDMappings: convert(s.Linux.UIDMappings), GIDMappings: convert(s.Linux.GIDMappings)}
+	if len(config.UIDMappings) > 0 {
+		config.Namespaces.Add(configs.NEWUSER, "")
+	}
+	if uid, err = config.HostRootUID(); err != nil {
+		return 0, 0, err
+	}
+	gid, err = config.HostRootGID()
+	return uid, gid, err
+}
