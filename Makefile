@@ -1,0 +1,39 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+# Without the tag, the cli package spends 0.5 ms of every start on its Markdown renderer.
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs
+GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: build demo test lint bench check-gpu deps clean FORCE
+
+build: bin/gpu-hook
+
+bin/gpu-hook: FORCE
+	$(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/gpu-hook
+
+bin/%: FORCE
+	$(GO_BUILD) -ldflags '-s -w' -o $@ ./e2e/cmd/$*
+
+demo: bin/demo
+	@scripts/deps run
+	@bin/demo
+
+test: deps
+	go test -count=1 -timeout 14m $(TESTFLAGS) ./...
+
+bench: bin/bench
+	@scripts/deps run
+	@bin/bench $(BENCHFLAGS)
+
+check-gpu: bin/check-gpu
+	@scripts/deps run
+	@bin/check-gpu
+
+deps:
+	@scripts/deps test
+
+lint:
+	go vet ./...
+	go run $(GOLANGCI_LINT) run ./...
+
+clean:
+	rm -rf bin dist .deps
