@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/cgroup"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/mount"
+	"github.com/gpu-hook/gpu-hook/internal/plan"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
@@ -38,25 +39,30 @@ func prestart(c *cli.Context, _ []string) error {
 	if container.UID, container.GID, err = spec.RootIDs(); err != nil {
 		return err
 	}
-	return container.Inside(func() error {
-		root, err := image.Open(spec)
-		if err != nil {
-			return err
-		}
-		defer root.Close()
-		if err := root.Lock(); err != nil {
-			return err
-		}
-		p, err := planFor(root, spec, supply)
-		if err != nil {
-			return err
-		}
-		for _, warning := range p.Warnings {
-			logrus.Warn(warning)
-		}
-		// Any other goroutine runs on a thread that is still in the host's namespace.
-		allowed := make(chan error, 1)
-		go func() { allowed <- cgroup.Allow(state.Pid, p.Devices) }()
-		return cmp.Or(mount.Apply(root, p), <-allowed)
-	})
+	// The kernel takes about as long to verify a device filter as the mounts take.
+	allowed := make(chan error, 1)
+	go func() { allowed <- cgroup.Allow(state.Pid, supply.Devices()) }()
+	return cmp.Or(inject(container, spec, supply), <-allowed)
+}
+
+func inject(container mount.Container, spec *request.Spec, supply *plan.Supply) error {
+	if err := container.Enter(); err != nil {
+		return err
+	}
+	root, err := image.Open(spec)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.Lock(); err != nil {
+		return err
+	}
+	p, err := planFor(root, spec, supply)
+	if err != nil {
+		return err
+	}
+	for _, warning := range p.Warnings {
+		logrus.Warn(warning)
+	}
+	return mount.Apply(root, p)
 }

@@ -70,7 +70,9 @@ func (b *Bed) Host(minors ...uint32) Host {
 }
 
 // UUID is that of a simulated GPU.
-func UUID(minor uint32) string { return fmt.Sprintf("GPU-%08x-aaaa-bbbb-cccc-0123456789ab", 0xc0de0000+minor) }
+func UUID(minor uint32) string {
+	return fmt.Sprintf("GPU-%08x-aaaa-bbbb-cccc-0123456789ab", 0xc0de0000+minor)
+}
 
 // PCI is the address of the simulated GPU at this place in PCI order.
 func PCI(place int) string { return fmt.Sprintf("0000:%02x:00.0", 0x1a+place) }

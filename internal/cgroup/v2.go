@@ -1,12 +1,12 @@
 package cgroup
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 
-	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/asm"
-	"github.com/cilium/ebpf/link"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/plan"
@@ -19,44 +19,43 @@ func extendFilters(folder string, devices []plan.Device) error {
 		return fmt.Errorf("open %q: %w", folder, err)
 	}
 	defer unix.Close(group)
-	attached, err := link.QueryPrograms(link.QueryOptions{Target: group, Attach: ebpf.AttachCGroupDevice})
+	ids, flags, err := queryFilters(group)
 	if err != nil {
 		return err
 	}
-	for _, filter := range attached.Programs {
-		if err := extendFilter(group, filter.ID, devices); err != nil {
-			return fmt.Errorf("extend device filter %d of %q: %w", filter.ID, folder, err)
+	for _, id := range ids {
+		if err := extendFilter(group, id, flags, devices); err != nil {
+			return fmt.Errorf("extend device filter %d of %q: %w", id, folder, err)
 		}
 	}
 	return nil
 }
 
-func extendFilter(group int, id ebpf.ProgramID, devices []plan.Device) error {
-	old, err := ebpf.NewProgramFromID(id)
+func extendFilter(group int, id, flags uint32, devices []plan.Device) error {
+	old, err := openFilter(id)
 	if err != nil {
 		return err
 	}
-	defer old.Close()
-	info, err := old.Info()
+	defer unix.Close(old)
+	original, err := readCode(old)
 	if err != nil {
 		return err
 	}
-	code, err := info.Instructions()
+	// The assembler knows the two orders only by these names.
+	var order binary.ByteOrder = binary.LittleEndian
+	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
+		order = binary.BigEndian
+	}
+	var code bytes.Buffer
+	if err := prologue(devices).Marshal(&code, order); err != nil {
+		return err
+	}
+	extended, err := loadFilter(append(code.Bytes(), original...))
 	if err != nil {
 		return err
 	}
-	spec := &ebpf.ProgramSpec{Type: ebpf.CGroupDevice, Instructions: append(prologue(devices), code...), License: "Apache"}
-	extended, err := ebpf.NewProgram(spec)
-	if errors.Is(err, unix.EPERM) {
-		// Before Linux 5.11 programs count against this limit.
-		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY})
-		extended, err = ebpf.NewProgram(spec)
-	}
-	if err != nil {
-		return err
-	}
-	defer extended.Close()
-	return swap(group, old, extended)
+	defer unix.Close(extended)
+	return swap(attachment{group: uint32(group), program: uint32(extended), attachType: unix.BPF_CGROUP_DEVICE, flags: flags}, uint32(old))
 }
 
 // prologue allows reading and writing the devices, and otherwise runs on into
@@ -65,22 +64,22 @@ func prologue(devices []plan.Device) asm.Instructions {
 	// The fields of struct bpf_cgroup_dev_ctx; the first is access<<16 | type.
 	const accessAndType, major, minor = 0, 4, 8
 	const readWrite = (unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE) << 16
-	skipUnless := func(register asm.Register, value uint32, count int16) asm.Instruction {
-		return asm.Instruction{OpCode: asm.JNE.Op(asm.ImmSource), Dst: register, Constant: int64(value), Offset: count}
+	const perDevice = 5
+	skipUnless := func(value uint32, count int) asm.Instruction {
+		return asm.Instruction{OpCode: asm.JNE.Op(asm.ImmSource), Dst: asm.R2, Constant: int64(value), Offset: int16(count)}
 	}
-	const perDevice = 4
 	code := asm.Instructions{
 		asm.LoadMem(asm.R2, asm.R1, accessAndType, asm.Word),
-		asm.LoadMem(asm.R3, asm.R1, major, asm.Word),
-		asm.LoadMem(asm.R4, asm.R1, minor, asm.Word),
 		asm.And.Imm32(asm.R2, ^readWrite),
-		skipUnless(asm.R2, unix.BPF_DEVCG_DEV_CHAR, int16(perDevice*len(devices))),
+		asm.Mov.Imm32(asm.R0, 1),
+		skipUnless(unix.BPF_DEVCG_DEV_CHAR, perDevice*len(devices)),
 	}
 	for _, d := range devices {
 		code = append(code,
-			skipUnless(asm.R3, d.Major, 3),
-			skipUnless(asm.R4, d.Minor, 2),
-			asm.Mov.Imm32(asm.R0, 1),
+			asm.LoadMem(asm.R2, asm.R1, major, asm.Word),
+			skipUnless(d.Major, 3),
+			asm.LoadMem(asm.R2, asm.R1, minor, asm.Word),
+			skipUnless(d.Minor, 1),
 			asm.Return(),
 		)
 	}
@@ -88,19 +87,21 @@ func prologue(devices []plan.Device) asm.Instructions {
 }
 
 // swap never leaves the cgroup more open than the extended filter makes it.
-func swap(group int, old, extended *ebpf.Program) error {
-	attach := link.RawAttachProgramOptions{
-		Target: group, Program: extended, Attach: ebpf.AttachCGroupDevice,
-		Flags: unix.BPF_F_ALLOW_MULTI, Anchor: link.ReplaceProgram(old),
+func swap(extended attachment, old uint32) error {
+	if extended.flags&unix.BPF_F_ALLOW_MULTI == 0 {
+		// The cgroup takes one filter, so attaching replaces it.
+		_, err := bpf(unix.BPF_PROG_ATTACH, &extended)
+		return err
 	}
-	err := link.RawAttachProgram(attach)
-	if !errors.Is(err, unix.EINVAL) {
+	replacing := extended
+	replacing.flags, replacing.replaces = extended.flags|unix.BPF_F_REPLACE, old
+	if _, err := bpf(unix.BPF_PROG_ATTACH, &replacing); !errors.Is(err, unix.EINVAL) {
 		return err
 	}
 	// Linux before 5.6 cannot replace. While both are attached, both must allow.
-	attach.Anchor = nil
-	if err := link.RawAttachProgram(attach); err != nil {
+	if _, err := bpf(unix.BPF_PROG_ATTACH, &extended); err != nil {
 		return err
 	}
-	return link.RawDetachProgram(link.RawDetachProgramOptions{Target: group, Program: old, Attach: ebpf.AttachCGroupDevice})
+	_, err := bpf(unix.BPF_PROG_DETACH, &attachment{group: extended.group, program: old, attachType: extended.attachType})
+	return err
 }

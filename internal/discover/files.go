@@ -24,6 +24,7 @@ type search struct {
 
 func (h *Host) findFiles(d *Driver, entries []entry, capabilities request.Capabilities) {
 	s := search{Host: h, driver: d, entries: entries, folders: h.libraryFolders(entries), tried: make(map[string]bool, len(entries))}
+	d.Files = make([]File, 0, len(entries))
 	if d.Version = d.Module; d.Version == "" {
 		d.Version = s.installedVersion()
 	}

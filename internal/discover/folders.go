@@ -33,14 +33,15 @@ func (h *Host) libraryFolders(entries []entry) *libraryFolders {
 		}
 	}
 	var candidates []string
-	for _, e := range h.cacheEntries() {
-		if paths, listed := f.cached[stem(e.Name)]; listed && e.Flags == ldcache.FlagsFor(h.arch) {
+	flags := ldcache.FlagsFor(h.arch)
+	h.scanCache(func(e ldcache.Entry) {
+		if paths, listed := f.cached[stem(e.Name)]; listed && e.Flags == flags {
 			f.cached[stem(e.Name)] = append(paths, e.Path)
 			if folder := path.Dir(e.Path); !slices.Contains(candidates, folder) {
 				candidates = append(candidates, folder)
 			}
 		}
-	}
+	})
 	for _, folder := range listLines(libraryFolderList) {
 		candidates = append(candidates, strings.ReplaceAll(folder, "{triplet}", h.arch.Triplet()))
 	}
@@ -50,17 +51,15 @@ func (h *Host) libraryFolders(entries []entry) *libraryFolders {
 	return f
 }
 
-// cacheEntries forgives a damaged cache: it only adds places to look.
-func (h *Host) cacheEntries() []ldcache.Entry {
+// scanCache forgives a damaged cache: it only adds places to look.
+func (h *Host) scanCache(visit func(ldcache.Entry)) {
 	data, err := h.readFile(ldcache.Path)
 	if err == nil {
-		var cache *ldcache.Cache
-		if cache, err = ldcache.Decode(data); err == nil {
-			return cache.Entries
-		}
+		err = ldcache.Scan(data, visit)
 	}
-	logrus.Debugf("searching without the host's loader cache: %v", err)
-	return nil
+	if err != nil {
+		logrus.Debugf("searching without the host's loader cache: %v", err)
+	}
 }
 
 // add reports whether the folder exists and is new.

@@ -7,6 +7,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -27,11 +28,12 @@ func (h *Host) NVIDIA(capabilities request.Capabilities) (*Driver, error) {
 	if d.Module, err = h.nvidiaModule(); err != nil {
 		return nil, err
 	}
-	if d.GPUs, err = h.nvidiaGPUs(); err != nil {
-		return nil, err
-	}
+	// The module takes 0.2 ms to describe each GPU.
+	var described sync.WaitGroup
+	described.Go(func() { d.GPUs, err = h.nvidiaGPUs() })
 	h.findFiles(d, entries, capabilities)
-	return d, nil
+	described.Wait()
+	return d, err
 }
 
 func (h *Host) nvidiaModule() (string, error) {

@@ -90,7 +90,7 @@ func isTmpfs(m *specs.Mount) bool { return m.Type == "tmpfs" && !request.IsBind(
 // the container. On a volume with shared propagation it would reach the host.
 func (r *Root) Coverable(h *Handle) bool {
 	switch {
-	case h.file == nil || r.IsTop(h):
+	case h.fd == noFile || r.IsTop(h):
 		return false
 	case h.MountID == r.top.MountID || r.private[h.MountID]:
 		return true

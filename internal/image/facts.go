@@ -30,8 +30,8 @@ type Facts struct {
 	Folders map[string]*Folder
 	// ProgramFolders is the container's PATH.
 	ProgramFolders []string
-	// SystemFolders are those that the image's loader searches with no cache.
-	SystemFolders []string
+	// SystemFolder is the first that the image's loader searches with no cache.
+	SystemFolder string
 	// Cache is empty if the image has none, and CacheData is its file.
 	Cache     *ldcache.Cache
 	CacheData []byte

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/cyphar/filepath-securejoin/pathrs-lite"
-	"github.com/cyphar/filepath-securejoin/pathrs-lite/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/inode"
@@ -22,41 +20,38 @@ type Handle struct {
 	inode.Info
 	// Path is the container path that it was opened by.
 	Path string
-	// file is nil for the empty folder that stands for a mount in a preview.
-	file *os.File
+	// fd is noFile for the empty folder that stands for a mount in a preview.
+	fd int
 }
 
-func newHandle(file *os.File, containerPath string) (*Handle, error) {
-	info, err := inode.Of(int(file.Fd()))
+const noFile = -1
+
+// newHandle takes over a descriptor.
+func newHandle(fd int, containerPath string) (*Handle, error) {
+	info, err := inode.Of(fd)
 	if err == nil && info.MountID == 0 {
-		info.MountID, err = mountIDFromProcfs(file)
+		info.MountID, err = mountIDFromProcfs(fd)
 	}
 	if err != nil {
-		file.Close()
+		unix.Close(fd)
 		return nil, fmt.Errorf("describe %q: %w", containerPath, err)
 	}
-	return &Handle{Info: info, Path: containerPath, file: file}, nil
+	return &Handle{Info: info, Path: containerPath, fd: fd}, nil
+}
+
+// handleFromFile takes over a file that a library opened.
+func handleFromFile(file *os.File, containerPath string) (*Handle, error) {
+	defer file.Close()
+	fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("open %q: %w", containerPath, err)
+	}
+	return newHandle(fd, containerPath)
 }
 
 // mountIDFromProcfs serves kernels before 5.8.
-func mountIDFromProcfs(file *os.File) (uint64, error) {
-	proc, err := procfs.OpenProcRoot()
-	if err != nil {
-		return 0, err
-	}
-	defer proc.Close()
-	handle, done, err := proc.OpenThreadSelf("fdinfo/" + strconv.Itoa(int(file.Fd())))
-	if err != nil {
-		return 0, err
-	}
-	defer done()
-	defer handle.Close()
-	page, err := pathrs.Reopen(handle, unix.O_RDONLY)
-	if err != nil {
-		return 0, err
-	}
-	defer page.Close()
-	text, err := io.ReadAll(page)
+func mountIDFromProcfs(fd int) (uint64, error) {
+	text, err := os.ReadFile("/proc/thread-self/fdinfo/" + strconv.Itoa(fd))
 	if err != nil {
 		return 0, err
 	}
@@ -66,26 +61,31 @@ func mountIDFromProcfs(file *os.File) (uint64, error) {
 }
 
 // FD is for system calls that take a folder or a mount target.
-func (h *Handle) FD() int { return int(h.file.Fd()) }
+func (h *Handle) FD() int { return h.fd }
 
 // Close releases the handle.
 func (h *Handle) Close() {
-	if h.file != nil {
-		h.file.Close()
+	if h.fd != noFile {
+		unix.Close(h.fd)
+		h.fd = noFile
 	}
 }
 
-// Child opens one name in a folder, and does not follow it if it is a link.
+// Child opens one name in a folder, and does not follow it if it is a link. A
+// missing name, the usual answer, gives a bare ENOENT.
 func (h *Handle) Child(name string) (*Handle, error) {
-	childPath := path.Join(h.Path, name)
-	if h.file == nil || name == ".." || strings.Contains(name, "/") {
-		return nil, &fs.PathError{Op: "open", Path: childPath, Err: unix.ENOENT}
+	if h.fd == noFile || name == ".." || strings.Contains(name, "/") {
+		return nil, unix.ENOENT
 	}
-	fd, err := unix.Openat(h.FD(), name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(h.fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if errors.Is(err, unix.ENOENT) {
+		return nil, err
+	}
+	childPath := path.Join(h.Path, name)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: childPath, Err: err}
 	}
-	return newHandle(os.NewFile(uintptr(fd), childPath), childPath)
+	return newHandle(fd, childPath)
 }
 
 // Target returns the text of a link that Child opened.
@@ -103,7 +103,7 @@ const maxNames = 20_000
 
 // Names lists a folder, in no order.
 func (h *Handle) Names() ([]string, error) {
-	if h.file == nil {
+	if h.fd == noFile {
 		return nil, nil
 	}
 	fd, err := unix.Openat(h.FD(), ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

@@ -40,7 +40,7 @@ func (r *Root) openPending(m *specs.Mount, containerPath string) (*Handle, error
 		if rest != "" {
 			return nil, &fs.PathError{Op: "open", Path: containerPath, Err: unix.ENOENT}
 		}
-		empty := &Handle{Path: containerPath, Info: inode.Info{Mode: unix.S_IFDIR, MountID: previewOtherMount}}
+		empty := &Handle{fd: noFile, Path: containerPath, Info: inode.Info{Mode: unix.S_IFDIR, MountID: previewOtherMount}}
 		if m.Destination == "/dev" {
 			empty.MountID = previewDevMount
 		}
@@ -56,8 +56,23 @@ func (r *Root) openPending(m *specs.Mount, containerPath string) (*Handle, error
 	if err != nil {
 		return nil, err
 	}
-	h, err := newHandle(file, containerPath)
+	h, err := handleFromFile(file, containerPath)
 	if err == nil {
+		h.MountID = previewOtherMount
+	}
+	return h, err
+}
+
+// child is Handle.Child, with a preview's mounts taken into account.
+func (r *Root) child(folder *Handle, name string) (*Handle, error) {
+	if !r.preview {
+		return folder.Child(name)
+	}
+	if full := path.Join(folder.Path, name); r.pendingMount(full) != r.pendingMount(folder.Path) {
+		return r.Open(full)
+	}
+	h, err := folder.Child(name)
+	if err == nil && folder.MountID == previewOtherMount {
 		h.MountID = previewOtherMount
 	}
 	return h, err

@@ -46,7 +46,7 @@ func open(spec *request.Spec, preview bool) (*Root, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the container's root %q: %w; check root.path in config.json", spec.Root.Path, err)
 	}
-	top, err := newHandle(os.NewFile(uintptr(fd), "/"), "/")
+	top, err := newHandle(fd, "/")
 	if err != nil {
 		return nil, err
 	}
@@ -74,16 +74,21 @@ func (r *Root) Open(path string) (*Handle, error) {
 	})
 	switch {
 	case err == nil:
-		return newHandle(os.NewFile(uintptr(fd), path), path)
+		return newHandle(fd, path)
 	case Absent(err):
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	// An old kernel, a seccomp filter, or a rename during the lookup.
-	file, err := pathrs.OpenatInRoot(r.top.file, path)
+	if fd, err = unix.FcntlInt(uintptr(r.top.fd), unix.F_DUPFD_CLOEXEC, 0); err != nil {
+		return nil, fmt.Errorf("open %q: %w", path, err)
+	}
+	top := os.NewFile(uintptr(fd), r.spec.Root.Path)
+	defer top.Close()
+	file, err := pathrs.OpenatInRoot(top, path)
 	if err != nil {
 		return nil, err
 	}
-	return newHandle(file, path)
+	return handleFromFile(file, path)
 }
 
 // Absent reports whether a lookup failed as it would for the container too.

@@ -51,14 +51,19 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 	for _, folder := range s.facts.ProgramFolders {
 		s.look(folder, wanted.Programs...)
 	}
-	for _, folder := range []string{"/usr/lib/" + wanted.Arch.Triplet(), "/lib/" + wanted.Arch.Triplet(), "/usr/lib64", "/lib64", "/usr/lib", "/lib"} {
+	s.findSystemFolder(wanted)
+	return s.facts, s.err
+}
+
+func (s *survey) findSystemFolder(wanted Wanted) {
+	triplet := wanted.Arch.Triplet()
+	for _, folder := range []string{"/usr/lib/" + triplet, "/lib/" + triplet, "/usr/lib64", "/lib64", "/usr/lib", "/lib"} {
 		if s.open(folder) != nil {
-			s.facts.SystemFolders = append(s.facts.SystemFolders, folder)
+			s.facts.SystemFolder = folder
 			s.look(folder, wanted.Libraries...)
-			break
+			return
 		}
 	}
-	return s.facts, s.err
 }
 
 func (s *survey) close() {
@@ -153,13 +158,7 @@ func (s *survey) look(folderPath string, names ...string) {
 }
 
 func (s *survey) entry(folder *Handle, name string) (entry Entry) {
-	var h *Handle
-	var err error
-	if full := folder.Path + "/" + name; s.root.preview && s.root.pendingMount(full) != s.root.pendingMount(folder.Path) {
-		h, err = s.root.Open(full)
-	} else if h, err = folder.Child(name); err == nil && s.root.preview && folder.MountID == previewOtherMount {
-		h.MountID = previewOtherMount
-	}
+	h, err := s.root.child(folder, name)
 	if !s.ok(err) {
 		return entry
 	}

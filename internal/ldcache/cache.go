@@ -52,8 +52,13 @@ type Cache struct {
 
 // Lookup returns the plain entry that the loader would take for name.
 func (c *Cache) Lookup(name string, flags Flags) (Entry, bool) {
-	for _, e := range c.Entries {
-		if e.Name == name && e.Flags == flags && e.HWCap == 0 {
+	wanted := Entry{Name: name, Flags: flags}
+	at, _ := slices.BinarySearchFunc(c.Entries, wanted, searchOrder)
+	for _, e := range c.Entries[at:] {
+		if searchOrder(e, wanted) != 0 {
+			break
+		}
+		if e.HWCap == 0 {
 			return e, true
 		}
 	}
@@ -64,24 +69,19 @@ func (c *Cache) Lookup(name string, flags Flags) (Entry, bool) {
 // its name and architecture, and which lacks the entries that drop selects.
 // Rivals have to go: a hwcaps variant would win wherever it stood.
 func (c *Cache) With(added []Entry, drop func(Entry) bool) *Cache {
-	type key struct {
-		name  string
-		flags Flags
-	}
-	replaced := make(map[key]bool, len(added))
-	for _, e := range added {
-		replaced[key{e.Name, e.Flags}] = true
-	}
+	added = slices.SortedFunc(slices.Values(added), searchOrder)
 	entries := make([]Entry, 0, len(c.Entries)+len(added))
+	// Both lists are in search order, so one pass merges them.
 	for _, e := range c.Entries {
-		if !replaced[key{e.Name, e.Flags}] && !drop(e) {
+		for len(added) > 0 && searchOrder(e, added[0]) > 0 {
+			entries, added = append(entries, added[0]), added[1:]
+		}
+		rival := len(added) > 0 && searchOrder(e, added[0]) == 0
+		if !rival && !drop(e) {
 			entries = append(entries, e)
 		}
 	}
-	for _, e := range added {
-		at, _ := slices.BinarySearchFunc(entries, e, searchOrder)
-		entries = slices.Insert(entries, at, e)
-	}
+	entries = append(entries, added...)
 	return &Cache{Entries: entries, order: c.order, generator: c.generator}
 }
 

@@ -1,38 +1,52 @@
 package ldcache
 
 import (
-	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
+	"unsafe"
 )
 
 // ErrNotACache marks a file that the loader ignores as a whole.
 var ErrNotACache = errors.New("not a loader cache")
 
-// Decode reads a cache in the old, the compat or the new format.
+// Decode reads a cache in the old, the compat or the new format. The result's
+// strings share data's memory, so data must not change afterwards.
 func Decode(data []byte) (*Cache, error) {
-	d := decoder{data: data, text: string(data), order: binary.NativeEndian, textBudget: MaxSize}
-	var c *Cache
-	switch {
-	case bytes.HasPrefix(data, []byte(newMagic)):
-		c = d.newFormat(0)
-	case bytes.HasPrefix(data, []byte(oldMagic)):
-		c = d.oldFormat()
-	default:
-		return nil, ErrNotACache
-	}
+	const typicalEntrySize = 56 // with its strings; a little low, so the slice is made once
+	c := &Cache{Entries: make([]Entry, 0, len(data)/typicalEntrySize)}
+	d := scan(data, func(e Entry) { c.Entries = append(c.Entries, e) })
 	if d.err != nil {
 		return nil, d.err
 	}
+	c.order, c.generator = d.order, d.generator
 	return c, nil
+}
+
+// Scan is Decode for a caller that wants few of the entries.
+func Scan(data []byte, visit func(Entry)) error { return scan(data, visit).err }
+
+func scan(data []byte, visit func(Entry)) *decoder {
+	text := unsafe.String(unsafe.SliceData(data), len(data))
+	d := &decoder{data: data, text: text, visit: visit, order: binary.NativeEndian, textBudget: MaxSize}
+	switch {
+	case strings.HasPrefix(text, newMagic):
+		d.newFormat(0)
+	case strings.HasPrefix(text, oldMagic):
+		d.oldFormat()
+	default:
+		d.err = ErrNotACache
+	}
+	return d
 }
 
 // decoder keeps its first error, and answers with zero values from then on.
 type decoder struct {
 	data       []byte
 	text       string // data again, so that strings need no copy each
+	visit      func(Entry)
+	generator  string
 	order      binary.ByteOrder
 	textBudget int
 	err        error
@@ -79,29 +93,28 @@ func (d *decoder) entry(at, stringsAt uint64) Entry {
 	}
 }
 
-func (d *decoder) oldFormat() *Cache {
+func (d *decoder) oldFormat() {
 	if !d.holds(0, oldHeaderSize, "header") {
-		return nil
+		return
 	}
 	count := d.word(oldCountAt)
 	if !d.holds(oldHeaderSize, count*oldEntrySize, "entries") {
-		return nil
+		return
 	}
 	end := oldHeaderSize + count*oldEntrySize
 	// In a compat file the new table follows, and the loader reads only that.
 	if next := (end + 7) &^ 7; next < uint64(len(d.text)) && strings.HasPrefix(d.text[next:], newMagic) {
-		return d.newFormat(next)
+		d.newFormat(next)
+		return
 	}
-	c := &Cache{Entries: make([]Entry, count), order: d.order}
-	for i := range count {
-		c.Entries[i] = d.entry(oldHeaderSize+i*oldEntrySize, end)
+	for i := uint64(0); i < count && d.err == nil; i++ {
+		d.visit(d.entry(oldHeaderSize+i*oldEntrySize, end))
 	}
-	return c
 }
 
-func (d *decoder) newFormat(base uint64) *Cache {
+func (d *decoder) newFormat(base uint64) {
 	if !d.holds(base, newHeaderSize, "header") {
-		return nil
+		return
 	}
 	switch d.data[base+newOrderAt] & orderMask {
 	case orderLittleEndian:
@@ -111,11 +124,10 @@ func (d *decoder) newFormat(base uint64) *Cache {
 	}
 	count := d.word(base + newCountAt)
 	if !d.holds(base+newHeaderSize, count*newEntrySize, "entries") {
-		return nil
+		return
 	}
-	generator, subfolders := d.extension(base)
-	c := &Cache{Entries: make([]Entry, count), order: d.order, generator: generator}
-	for i := range count {
+	subfolders := d.extension(base)
+	for i := uint64(0); i < count && d.err == nil; i++ {
 		at := base + newHeaderSize + i*newEntrySize
 		e := d.entry(at, base)
 		e.OSVersion, e.HWCap = uint32(d.word(at+12)), d.order.Uint64(d.data[at+16:])
@@ -123,39 +135,38 @@ func (d *decoder) newFormat(base uint64) *Cache {
 			index := e.HWCap & hwcapIndexMask
 			if index >= uint64(len(subfolders)) {
 				d.fail("entry %q names a glibc-hwcaps folder that is not listed", e.Name)
-				return nil
+				return
 			}
 			e.HWCap, e.Subfolder = e.HWCap-index, subfolders[index]
 		}
-		c.Entries[i] = e
+		d.visit(e)
 	}
-	return c
 }
 
 // extension reads what glibc 2.33 added. Its offsets count from the file's
 // start, but those of the strings that it names from the new header.
-func (d *decoder) extension(base uint64) (generator string, subfolders []string) {
+func (d *decoder) extension(base uint64) (subfolders []string) {
 	const maxSections, maxSubfolders = 64, 1024
 	at := d.word(base + newExtensionAt)
 	if at == 0 || !d.holds(at, extensionHeaderSize, "extension") {
-		return "", nil
+		return nil
 	}
 	count := d.word(at + 4)
 	if d.word(at) != extensionMagic || count > maxSections {
 		d.fail("its extension is damaged")
 	}
 	if !d.holds(at+extensionHeaderSize, count*sectionSize, "extension") {
-		return "", nil
+		return nil
 	}
 	for i := range count {
 		section := at + extensionHeaderSize + i*sectionSize
 		offset, size := d.word(section+8), d.word(section+12)
 		if !d.holds(offset, size, "extension") {
-			return "", nil
+			return nil
 		}
 		switch d.word(section) {
 		case tagGenerator:
-			generator = d.text[offset : offset+size]
+			d.generator = d.text[offset : offset+size]
 		case tagSubfolders:
 			subfolders = make([]string, min(size/4, maxSubfolders))
 			for j := range subfolders {
@@ -163,5 +174,5 @@ func (d *decoder) extension(base uint64) (generator string, subfolders []string)
 			}
 		}
 	}
-	return generator, subfolders
+	return subfolders
 }

@@ -3,7 +3,6 @@ package mount
 import (
 	"fmt"
 	"path"
-	"strconv"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
@@ -21,7 +20,7 @@ type applier struct {
 	unsealed []*image.Handle
 }
 
-// Apply carries out a plan. Call it from Container.Inside.
+// Apply carries out a plan. Call it after Container.Enter.
 func Apply(root *image.Root, p *plan.Plan) error {
 	a := &applier{root: root, folders: map[string]*image.Handle{}}
 	defer a.close()
@@ -32,7 +31,9 @@ func Apply(root *image.Root, p *plan.Plan) error {
 		func() error { return each(p.Mounts, a.bindHostFile) },
 		func() error { return each(p.Links, a.link) },
 		func() error { return each(p.Files, a.write) },
-		func() error { return each(a.unsealed, func(h *image.Handle) error { return restrict(h, p.Folder.Flags) }) },
+		func() error {
+			return each(a.unsealed, func(h *image.Handle) error { return restrict(h, ".", p.Folder.Flags) })
+		},
 		func() error { return each(p.Covers, a.cover) },
 	} {
 		if err := step(); err != nil {
@@ -115,33 +116,14 @@ func (a *applier) bindHostFile(m plan.Mount) error {
 	if a.root.Access(folder) != image.Private {
 		return errChanged(folder.Path)
 	}
-	mounted, err := bindNew(source, folder, path.Base(m.Destination), unix.S_IFREG)
+	entry := path.Base(m.Destination)
+	if err = bindNew(source, folder, entry, unix.S_IFREG); err == nil {
+		err = restrict(folder, entry, m.Flags)
+	}
 	if err != nil {
 		return fmt.Errorf("bind %q on %q: %w", m.Source, m.Destination, err)
 	}
-	defer mounted.Close()
-	// A bind joins its source's peer group, if it has one.
-	if err := unix.Mount("", name(mounted.FD()), "", unix.MS_PRIVATE, ""); err != nil {
-		return fmt.Errorf("make %q private: %w", m.Destination, err)
-	}
-	return restrict(mounted, m.Flags)
-}
-
-// bindNew binds source on a new name in a private folder, where nothing can race us.
-func bindNew(source int, folder *image.Handle, entry string, fileType uint32) (*image.Handle, error) {
-	var err error
-	if fileType == unix.S_IFDIR {
-		err = unix.Mkdirat(folder.FD(), entry, 0o755)
-	} else {
-		err = unix.Mknodat(folder.FD(), entry, unix.S_IFREG|0o644, 0)
-	}
-	if err == nil {
-		err = unix.Mount(name(source), name(folder.FD())+"/"+entry, "", unix.MS_BIND|unix.MS_REC, "")
-	}
-	if err != nil {
-		return nil, err
-	}
-	return folder.Child(entry)
+	return nil
 }
 
 // cover needs no remount: a bind inherits the flags of its sealed source.
@@ -169,25 +151,6 @@ func (a *applier) cover(m plan.Mount) error {
 	}
 	return nil
 }
-
-// restrict adds flags to a mount; MS_BIND ignores them at first. Flags that it
-// has are kept, because a user namespace may not drop them.
-func restrict(mounted *image.Handle, flags int) error {
-	var s unix.Statfs_t
-	err := unix.Fstatfs(mounted.FD(), &s)
-	if err == nil {
-		// These three have the same values in statfs(2) and mount(2).
-		flags |= int(s.Flags) & (unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC)
-		err = unix.Mount("", name(mounted.FD()), "", uintptr(flags|unix.MS_BIND|unix.MS_REMOUNT), "")
-	}
-	if err != nil {
-		return fmt.Errorf("make %q read-only (flags %#x): %w", mounted.Path, flags, err)
-	}
-	return nil
-}
-
-// name is a descriptor's path; Container.Inside works in /proc/thread-self/fd.
-func name(fd int) string { return strconv.Itoa(fd) }
 
 func errChanged(containerPath string) error {
 	return fmt.Errorf("the container's %q changed while the hook worked; start again once nothing else writes to its root", containerPath)

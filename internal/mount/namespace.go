@@ -1,7 +1,7 @@
 // Package mount applies a plan inside a container's mount namespace. It trusts
 // the plan's sources, and reaches every destination through image.Root.
 //
-// It uses mount(2) alone, on open handles, so one path serves every kernel.
+// It mounts with mount(2), on open handles, so one path serves every kernel.
 package mount
 
 import (
@@ -22,23 +22,11 @@ type Container struct {
 	UID, GID int
 }
 
-// Inside runs f in the container's mount namespace. The runtime has not changed
-// root yet, so the host's files are there too.
-func (c Container) Inside(f func() error) error {
-	done := make(chan error)
-	go func() {
-		// Never unlocked, so the thread ends with the goroutine.
-		runtime.LockOSThread()
-		err := c.enter()
-		if err == nil {
-			err = f()
-		}
-		done <- err
-	}()
-	return <-done
-}
-
-func (c Container) enter() error {
+// Enter moves the calling goroutine, and its thread, into the container's mount
+// namespace for good. The runtime has not changed root yet, so the host's files
+// are there too.
+func (c Container) Enter() error {
+	runtime.LockOSThread()
 	namespace, err := unix.Open("/proc/"+strconv.Itoa(c.PID)+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open the mount namespace of process %d: %w; run the hook as root, while the runtime creates the container", c.PID, err)

@@ -48,14 +48,12 @@ func bringBack(original, copied *image.Handle, entry string) error {
 		}
 		return unix.Symlinkat(target, copied.FD(), entry)
 	}
-	mounted, err := bindNew(source.FD(), copied, entry, source.Mode&unix.S_IFMT)
-	if err != nil {
+	if err := bindNew(source.FD(), copied, entry, source.Mode&unix.S_IFMT); err != nil {
 		return err
 	}
-	defer mounted.Close()
 	if source.MountID != original.MountID {
 		return nil // a volume keeps its own flags
 	}
 	// The runtime will make the root read-only, but not these binds of it.
-	return restrict(mounted, unix.MS_RDONLY)
+	return restrict(copied, entry, unix.MS_RDONLY)
 }

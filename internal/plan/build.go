@@ -36,9 +36,10 @@ type builder struct {
 // Build fits a supply into an image.
 func Build(supply *Supply, facts *image.Facts, spec *request.Spec) (*Plan, error) {
 	b := &builder{
-		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs},
+		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs, Devices: supply.Devices()},
 		supply: supply, facts: facts, spec: spec, touched: map[inode.ID]bool{},
 	}
+	b.Mounts = make([]Mount, 0, len(supply.Nodes)+len(supply.Libraries)+len(supply.Programs))
 	if err := b.placeFolder(); err != nil {
 		return nil, err
 	}
@@ -79,10 +80,6 @@ func (b *builder) tmpfs(containerPath, reason string) Mount {
 
 func (b *builder) placeNodes() error {
 	for _, node := range b.supply.Nodes {
-		ruled := slices.ContainsFunc(b.Request.Granted, func(g request.Grant) bool { return g.Ruled && granted(g, node) })
-		if !ruled {
-			b.Devices = append(b.Devices, Device{Path: node.Name, Major: node.Major, Minor: node.Minor})
-		}
 		switch entry := b.facts.Entry(node.Name); {
 		case entry.Kind == image.Device && entry.Major == node.Major && entry.Minor == node.Minor:
 		case entry != image.Entry{}:

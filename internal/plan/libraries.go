@@ -54,7 +54,7 @@ func (b *builder) offerToLinker(linkName, soname string) {
 // whatever /etc holds.
 func (b *builder) linkIntoSystemFolder(entries []ldcache.Entry) {
 	for _, e := range entries {
-		if len(b.facts.SystemFolders) == 0 || !b.link(path.Join(b.facts.SystemFolders[0], e.Name), e.Path, "keeps it loadable without the image's loader configuration") {
+		if b.facts.SystemFolder == "" || !b.link(path.Join(b.facts.SystemFolder, e.Name), e.Path, "keeps it loadable without the image's loader configuration") {
 			b.warn("the loader may not find %s; add %s to LD_LIBRARY_PATH", e.Name, b.folder)
 		}
 	}

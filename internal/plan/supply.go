@@ -29,11 +29,9 @@ func Choose(r *request.Request, driver *discover.Driver) (*Supply, error) {
 		return nil, err
 	}
 	s := &Supply{Request: r, Driver: driver, GPUs: gpus}
-	for _, missing := range driver.Missing {
-		// With no GPU to use, the container takes whatever there is.
-		if len(gpus) > 0 {
-			return nil, explainMissing(driver, missing)
-		}
+	// With no GPU to use, the container takes whatever there is.
+	if len(gpus) > 0 && len(driver.Missing) > 0 {
+		return nil, explainMissing(driver, driver.Missing[0])
 	}
 	for _, gpu := range gpus {
 		s.Nodes = append(s.Nodes, gpu.Node)
@@ -66,6 +64,16 @@ func explainMissing(driver *discover.Driver, missing discover.Missing) error {
 	}
 	return errors.New("the NVIDIA module is loaded, but " + missing.Name + "." + driver.Version +
 		" is not on the host; install the driver's libraries, or add their folder to /etc/ld.so.conf.d and run ldconfig")
+}
+
+// Devices are the nodes that the container's device filter has yet to allow.
+func (s *Supply) Devices() (devices []Device) {
+	for _, node := range s.Nodes {
+		if !slices.ContainsFunc(s.Request.Granted, func(g request.Grant) bool { return g.Ruled && granted(g, node) }) {
+			devices = append(devices, Device{Path: node.Name, Major: node.Major, Minor: node.Minor})
+		}
+	}
+	return devices
 }
 
 // Wanted says what Build needs to know of the image.
