@@ -57,10 +57,24 @@ func New(t T, view View) *Bed {
 	b.Mount("", "/", "", unix.MS_PRIVATE|unix.MS_REC, "")
 	b.Mount("tmpfs", dir, "tmpfs", 0, "mode=755")
 	b.Mount("tmpfs", "/run", "tmpfs", 0, "mode=755")
+	if _, err := os.Stat(Repository(t) + "/.deps"); err == nil {
+		b.Mount(Repository(t)+"/.deps", Tree{t, deps}.Mkdir("."), "", unix.MS_BIND, "")
+	}
 	b.privateDev()
 	b.mountCgroups()
 	Tree{t, dir}.Copy(hook, "gpu-hook")
 	return b
+}
+
+// deps is where a bed shows the checkout's .deps, to any user.
+const deps = "/run/deps"
+
+// Unpacked returns a tree that scripts/deps has fetched.
+func (b *Bed) Unpacked(name string) Tree {
+	b.Helper()
+	_, err := os.Stat(deps + "/" + name)
+	Need(b, err == nil, ".deps/"+name+"; run `make deps`")
+	return Tree{b, deps + "/" + name}
 }
 
 // privateDev copies /dev without its log socket, so that tests may add nodes

@@ -69,6 +69,10 @@ func (b *Bed) removeCgroups() {
 	tops, _ := filepath.Glob(cgroupRoot + "/*" + b.Cgroup)
 	var groups []string
 	for _, top := range append(tops, cgroupRoot+b.Cgroup) {
+		// Podman makes plain folders for the controllers that the view lacks.
+		if s := new(unix.Statfs_t); unix.Statfs(top, s) != nil || s.Type == unix.TMPFS_MAGIC {
+			continue
+		}
 		_ = filepath.WalkDir(top, func(group string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
 				groups = append(groups, group)

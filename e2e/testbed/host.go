@@ -147,8 +147,8 @@ func (b *Bed) Boot(h Host) {
 		b.Mount(h.Mkdir(folder), folder, "", unix.MS_BIND, "")
 	}
 	b.Overlay("/usr", h.Mkdir("/usr"), "/usr")
-	real, _ := filepath.Glob("/dev/nvidia*")
-	for _, node := range real {
+	nodes, _ := filepath.Glob("/dev/nvidia*")
+	for _, node := range nodes {
 		_ = os.Remove(node) // folders stay
 	}
 	Run("cp", "-a", h.Mkdir("/dev")+"/.", "/dev").OK(b)

@@ -29,7 +29,7 @@ func (b *Bed) SmallImage() Tree {
 	image.Copy(ldconfig, "/usr/sbin/ldconfig")
 	// The real driver needs these parts of glibc too.
 	for _, name := range []string{"libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"} {
-		library := glibcFolder(b) + "/" + name
+		library := filepath.Dir(Glibc(b)) + "/" + name
 		image.Copy(library, library)
 	}
 	image.Write("/etc/ld.so.conf", "include /etc/ld.so.conf.d/*.conf\n")
@@ -39,10 +39,11 @@ func (b *Bed) SmallImage() Tree {
 	return image
 }
 
-func glibcFolder(t T) string {
+// Glibc is the machine's libc.so.6.
+func Glibc(t T) string {
 	for _, library := range librariesOf(Find(t, "sh")) {
 		if filepath.Base(library) == "libc.so.6" {
-			return filepath.Dir(library)
+			return library
 		}
 	}
 	Need(t, false, "a machine with glibc")

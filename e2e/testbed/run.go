@@ -14,7 +14,7 @@ import (
 // Find returns the path of a program that `make deps` installs.
 func Find(t T, program string) string {
 	t.Helper()
-	for _, candidate := range []string{Repository(t) + "/.deps/bin/" + program, program, "/usr/sbin/" + program, "/sbin/" + program} {
+	for _, candidate := range []string{program, "/usr/sbin/" + program, "/sbin/" + program} {
 		if found, err := exec.LookPath(candidate); err == nil {
 			return found
 		}

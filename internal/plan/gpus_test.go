@@ -1,0 +1,42 @@
+package plan
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// job is a host with eight GPUs, of which the caller may use 0, 1, 4 and 5.
+func job() *discover.Driver {
+	d := &discover.Driver{Module: "580.1"}
+	for i, index := range []int{0, 1, -1, -1, 2, 3, -1, -1} {
+		gpu := discover.GPU{Index: index, HostIndex: i, UUID: fmt.Sprintf("GPU-ab%dc-ffff", i), PCI: fmt.Sprintf("0000:%db:00.0", i)}
+		if index < 0 {
+			gpu.Unusable = "denied"
+		}
+		d.GPUs = append(d.GPUs, gpu)
+	}
+	return d
+}
+
+func TestChooseGPUs(t *testing.T) {
+	for names, want := range map[string]string{
+		"2": "[4]", "3,0,3": "[0 5]", "0,1,4,5": "[0 1 4 5]", "5": "[5]",
+		"gpu-AB4C-FFFF": "[4]", "GPU-ab5": "[5]",
+		"0000:1b:00.0": "[1]", "00000000:1B:00.0": "[1]", "4b:00.0": "[4]",
+		"6": `unknown GPU "6"; use an index from 0 to 3`, "2,5": `unknown GPU "5"`, "-1": `unknown GPU "-1"`, "GPU-": "unknown GPU",
+		"0001:1b:00.0": "unknown GPU", "GPU-ab": "the start of 8 GPUs' UUIDs", "GPU-ab2": "GPU 0000:2b:00.0: denied",
+	} {
+		gpus, err := chooseGPUs(&request.Request{Mode: request.Listed, Names: strings.Split(names, ",")}, job())
+		var places []int
+		for _, gpu := range gpus {
+			places = append(places, gpu.HostIndex)
+		}
+		if got := fmt.Sprint(places, err); !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", names, got, want)
+		}
+	}
+}
