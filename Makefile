@@ -25,7 +25,7 @@ bench: bin/bench
 	@bin/bench $(BENCHFLAGS)
 
 check-gpu: bin/check-gpu
-	@scripts/deps run
+	@scripts/deps gpu
 	@bin/check-gpu
 
 deps:

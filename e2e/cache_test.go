@@ -78,5 +78,5 @@ func TestADamagedCacheIsRefusedAndKept(t *testing.T) {
 	s := newScene(t)
 	s.image.Write("/etc/ld.so.cache", s.image.Read("/etc/ld.so.cache")[:100])
 	defer s.unchanged(s.image)()
-	s.refused(s.gpu(), "ld.so.cache is damaged", "run ldconfig")
+	s.refused(s.gpu(), `ld.so.cache" is damaged`, "run ldconfig")
 }

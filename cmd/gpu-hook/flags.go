@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // sharedFlags may stand before or after the command. None reads the
@@ -21,6 +22,10 @@ func sharedFlags() []cli.Flag {
 
 func jsonFlag() cli.Flag {
 	return &cli.BoolFlag{Name: "json", Usage: "print JSON", DisableDefaultText: true}
+}
+
+func capabilitiesFlag() cli.Flag {
+	return &cli.StringFlag{Name: "capabilities", Usage: "the driver's features, as a `LIST`, or all", DefaultText: request.DefaultCapabilities.String()}
 }
 
 // given returns the context in which a shared flag was set, wherever it stood.

@@ -50,6 +50,7 @@ func list(c *cli.Context, _ []string) error {
 func printDriver(out *report, d *discover.Driver) {
 	out.row("Driver:", d.Vendor+" "+d.Version)
 	out.row("Kernel module:", cmp.Or(d.Module, "not loaded"))
+	out.row("Newest CUDA:", d.CUDA.String())
 	printGPUs(out, d.GPUs)
 
 	out.table("KIND", "FILE", "CAPABILITIES")

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
@@ -13,22 +14,31 @@ import (
 var version string
 
 func main() {
-	if err := newApp().Run(os.Args); err != nil {
-		reportFailure(err)
-		os.Exit(1)
+	err := newApp().Run(os.Args)
+	if err == nil {
+		return
 	}
+	if err.Error() != "" {
+		reportFailure(err)
+	}
+	if exit, ok := errors.AsType[cli.ExitCoder](err); ok {
+		os.Exit(exit.ExitCode())
+	}
+	os.Exit(1)
 }
 
 func newApp() *cli.App {
 	app := &cli.App{
-		Name:            "gpu-hook",
-		Usage:           "give a container the host's GPU driver",
-		Version:         buildVersion(),
-		Flags:           sharedFlags(),
-		Commands:        []*cli.Command{prestartCommand(), listCommand(), planCommand()},
-		HideHelpCommand: true,
-		OnUsageError:    usageError,
-		ExitErrHandler:  func(*cli.Context, error) {}, // main reports, once
+		Name:     "gpu-hook",
+		Usage:    "give a container the host's GPU driver",
+		Version:  buildVersion(),
+		Flags:    sharedFlags(),
+		Commands: []*cli.Command{prestartCommand(), listCommand(), planCommand(), doctorCommand(), linkCommand(), envCommand()},
+		// Values such as --env's have commas of their own.
+		DisableSliceFlagSeparator: true,
+		HideHelpCommand:           true,
+		OnUsageError:              usageError,
+		ExitErrHandler:            func(*cli.Context, error) {}, // main reports, once
 		Action: func(c *cli.Context) error {
 			if c.Args().Present() {
 				return fmt.Errorf("unknown command %q; see `gpu-hook --help`", c.Args().First())

@@ -23,7 +23,11 @@ func planCommand() *cli.Command {
 }
 
 func showPlan(c *cli.Context, operands []string) error {
-	spec, supply, err := supplyFor(c, operands[0])
+	spec, err := request.ReadSpec(operands[0])
+	if err != nil {
+		return err
+	}
+	_, supply, err := supplyFor(c, spec)
 	if err != nil {
 		return err
 	}
@@ -58,6 +62,12 @@ func printPlan(out *report, p *plan.Plan) {
 	out.row("Request:", asked+", from "+p.Request.Origin)
 	out.row("Capabilities:", p.Request.Capabilities.String())
 	out.row("Driver:", orDash(p.Driver))
+	if l := p.Library("libcuda.so.1"); l != nil {
+		out.row("libcuda:", l.Path+": "+l.Reason)
+	}
+	for _, loser := range p.Losers {
+		out.row("Not used:", loser.Path+": "+loser.Reason)
+	}
 	for _, warning := range p.Warnings {
 		out.row("Warning:", warning)
 	}

@@ -31,7 +31,11 @@ func prestart(c *cli.Context, _ []string) error {
 		return err
 	}
 	logrus.Debugf("container %q: process %d, bundle %q", state.ID, state.Pid, state.Bundle)
-	spec, supply, err := supplyFor(c, state.Bundle)
+	spec, err := request.ReadSpec(state.Bundle)
+	if err != nil {
+		return err
+	}
+	_, supply, err := supplyFor(c, spec)
 	if supply == nil {
 		return err
 	}

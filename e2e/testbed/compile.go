@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"os"
@@ -22,6 +23,8 @@ type Binary struct {
 	// Needs are SONAMEs.
 	Needs []string
 	Flags []string
+	// Compiler defaults to cc.
+	Compiler string
 }
 
 var compiled sync.Map
@@ -41,9 +44,7 @@ func Compile(t T, b Binary) string {
 	if b.Source == "" {
 		b.Source = "library.c"
 	}
-	source, err := sources.ReadFile("c/" + b.Source)
-	Must(t, err)
-	work.Write(b.Source, string(source))
+	work.Write(b.Source, Source(t, b.Source))
 	args := []string{"-o", "out", "-DIDENTITY=" + strconv.Quote(b.Identity), b.Source, "-Wl,--no-as-needed"}
 	if b.SONAME != "" {
 		args = append(args, "-shared", "-fPIC", "-Wl,-soname,"+b.SONAME)
@@ -51,13 +52,21 @@ func Compile(t T, b Binary) string {
 	for i, need := range b.Needs {
 		// One library stands in for any: the linker records only its SONAME.
 		name := "need" + strconv.Itoa(i) + ".so"
-		work.Write(name, Compile(t, Binary{Source: "driver.c", SONAME: need}))
+		work.Write(name, Compile(t, Binary{Source: "driver.c", SONAME: need, Compiler: b.Compiler}))
 		args = append(args, name)
 	}
-	command := Command(Find(t, "cc"), append(args, b.Flags...)...)
+	command := Command(Find(t, cmp.Or(b.Compiler, "cc")), append(args, b.Flags...)...)
 	command.Dir = dir
 	Finish(command).OK(t)
 	content := work.Read("out")
 	compiled.Store(key, content)
 	return content
+}
+
+// Source returns a file of c/.
+func Source(t T, name string) string {
+	t.Helper()
+	source, err := sources.ReadFile("c/" + name)
+	Must(t, err)
+	return string(source)
 }

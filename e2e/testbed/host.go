@@ -85,15 +85,28 @@ func (h Host) LoadModule(version string, minors ...uint32) {
 	h.Node("/dev/nvidia-uvm", UVMMajor, 0)
 	h.Node("/dev/nvidia-uvm-tools", UVMMajor, 1)
 	for place, minor := range minors {
-		h.AddGPU(place, minor, "NVIDIA H100 80GB HBM3")
+		h.AddGPU(place, minor, H100)
 	}
 }
 
+// Card is a kind of GPU.
+type Card struct{ Model, DeviceID string }
+
+// Some real ones.
+var (
+	H100    = Card{"NVIDIA H100 80GB HBM3", "0x2330"}
+	V100    = Card{"Tesla V100-SXM2-32GB", "0x1db5"}
+	GeForce = Card{"NVIDIA GeForce RTX 4090", "0x2684"}
+)
+
 // AddGPU adds or replaces one GPU.
-func (h Host) AddGPU(place int, minor uint32, model string) {
+func (h Host) AddGPU(place int, minor uint32, card Card) {
+	for name, value := range map[string]string{"vendor": "0x10de", "device": card.DeviceID, "class": "0x030200"} {
+		h.Write("/sys/bus/pci/devices/"+PCI(place)+"/"+name, value+"\n")
+	}
 	h.Write("/proc/driver/nvidia/gpus/"+PCI(place)+"/information", fmt.Sprintf(
 		"Model: \t\t %s\nIRQ:   \t\t 41\nGPU UUID: \t %s\nBus Type: \t PCIe\nBus Location: \t %s\nDevice Minor: \t %d\nGPU Excluded:\t No\n",
-		model, UUID(minor), PCI(place), minor))
+		card.Model, UUID(minor), PCI(place), minor))
 	h.Node(fmt.Sprintf("/dev/nvidia%d", minor), 195, minor)
 }
 

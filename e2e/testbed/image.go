@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 )
 
 // SmallImage has the machine's loader and ldconfig, a shell, a few tools, the
@@ -37,6 +39,13 @@ func (b *Bed) SmallImage() Tree {
 	image.addProbes()
 	image.Ldconfig()
 	return image
+}
+
+// Interpreter is the machine's dynamic loader.
+func Interpreter(t T) string {
+	program, err := elfinfo.Read(strings.NewReader(Compile(t, Binary{Source: "peak.c"})))
+	Must(t, err)
+	return program.Interpreter
 }
 
 // Glibc is the machine's libc.so.6.

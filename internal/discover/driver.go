@@ -3,6 +3,9 @@
 package discover
 
 import (
+	"slices"
+
+	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
 	"github.com/gpu-hook/gpu-hook/internal/request"
@@ -15,8 +18,11 @@ type Driver struct {
 	Module string `json:"module"`
 	// Version is that of the libraries in Files: the module's, if it is loaded.
 	Version string `json:"version"`
-	GPUs    []GPU  `json:"gpus"`
-	Files   []File `json:"files"`
+	// CUDA is the newest version that those libraries support.
+	CUDA  cuda.Range   `json:"cuda,omitzero"`
+	Arch  elfinfo.Arch `json:"arch"`
+	GPUs  []GPU        `json:"gpus"`
+	Files []File       `json:"files"`
 	// Missing are the required files that were not found.
 	Missing []Missing `json:"missing,omitempty"`
 	// Rejected are files that have the right name and the wrong contents.
@@ -32,9 +38,13 @@ type GPU struct {
 	UUID      string `json:"uuid"`
 	PCI       string `json:"pci"`
 	Model     string `json:"model"`
-	Node      File   `json:"node"`
+	// Capability is the compute capability, if the PCI device ID tells it.
+	Capability string `json:"computeCapability,omitempty"`
+	Node       File   `json:"node"`
 	// Unusable says why the caller cannot open it, and what to do.
 	Unusable string `json:"unusable,omitempty"`
+	// Withheld means that a device cgroup is the cause, which is no fault.
+	Withheld bool `json:"withheld,omitempty"`
 }
 
 // Kind says what a driver file is for.
@@ -65,18 +75,31 @@ type File struct {
 	// LinkName is the name that the linker looks for, if programs link to it.
 	LinkName string   `json:"linkName,omitempty"`
 	Needs    []string `json:"needs,omitempty"`
+	// Preload marks a library that CUDA programs cannot do without.
+	Preload bool `json:"-"`
 
 	Major uint32 `json:"major,omitempty"`
 	Minor uint32 `json:"minor,omitempty"`
 
+	Mode uint32 `json:"-"`
+	GID  uint32 `json:"-"`
 	// ID is the inode that was checked. Nothing else may be mounted.
 	ID inode.ID `json:"-"`
 }
 
+// LoaderNames are the names by which programs ask for a library.
+func (f File) LoaderNames() []string {
+	names := append([]string{f.SONAME, f.LinkName}, f.Aliases...)
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
 // Missing is a required file that the host lacks.
 type Missing struct {
-	Kind Kind   `json:"kind"`
-	Name string `json:"name"`
+	Kind   Kind   `json:"kind"`
+	Name   string `json:"name"`
+	SONAME string `json:"soname,omitempty"`
+	// Stub is the one in a toolkit of the host, if there is any.
+	Stub *File `json:"stub,omitempty"`
 	// Versions are those of the library that the host does have.
 	Versions []string `json:"otherVersions,omitempty"`
 }

@@ -6,8 +6,8 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
@@ -36,7 +36,8 @@ func (h *Host) findFiles(d *Driver, entries []entry, capabilities request.Capabi
 			}
 			missing := Missing{Kind: kind, Name: e.name}
 			if kind == Library {
-				missing.Versions = s.folders.versionsOf(e.name)
+				missing.SONAME, missing.Versions = e.name+".1", s.folders.versionsOf(e.name)
+				missing.Stub = h.stub(missing.SONAME)
 			}
 			d.Missing = append(d.Missing, missing)
 		}
@@ -73,7 +74,7 @@ func (s *search) find(e entry, neededBy string) bool {
 		file, found = node, s.accept(node, err)
 	}
 	if s.tried[e.name] = found; found {
-		file.Kind, file.NeededBy, file.Aliases, file.LinkName = e.kind, neededBy, e.aliases, e.linkName
+		file.Kind, file.NeededBy, file.Aliases, file.LinkName, file.Preload = e.kind, neededBy, e.aliases, e.linkName, e.preload
 		for _, listed := range s.entries {
 			if listed.name == e.name {
 				file.Capabilities |= listed.capabilities
@@ -95,7 +96,7 @@ func (s *search) accept(file File, err error) bool {
 // library takes a name that ends in ".so" to carry the driver's version. So a
 // stub, or a link to another driver, is never even looked at.
 func (s *search) library(e entry) (File, bool) {
-	name, versioned := e.name, e.name == stem(e.name)
+	name, versioned := e.name, e.name == elfinfo.Stem(e.name)
 	if versioned {
 		if s.driver.Version == "" {
 			return File{}, false
@@ -108,7 +109,7 @@ func (s *search) library(e entry) (File, bool) {
 		case err != nil:
 		case versioned && file.Name != name:
 			err = fmt.Errorf("%s is a link to it, but it is not version %s", name, s.driver.Version)
-		case stem(parsed.SONAME) != stem(name) || strings.Contains(parsed.SONAME, "/"):
+		case !elfinfo.IsSONAMEOf(parsed.SONAME, name):
 			err = fmt.Errorf("its SONAME is %q", parsed.SONAME)
 		case version.OfLibrary(parsed.SONAME) != "" && parsed.SONAME != name:
 			err = fmt.Errorf("its SONAME %q is another version's", parsed.SONAME)
@@ -127,7 +128,7 @@ func (s *search) library(e entry) (File, bool) {
 // version or stand in the list. The others belong to the image.
 func (s *search) findNeeds(file File) error {
 	for _, need := range file.Needs {
-		e := entry{name: stem(need), kind: Library}
+		e := entry{name: elfinfo.Stem(need), kind: Library}
 		listed := slices.IndexFunc(s.entries, func(l entry) bool { return l.name == need || l.name == e.name })
 		switch needed := version.OfLibrary(need); {
 		case needed != "" && needed != s.driver.Version:
@@ -148,7 +149,7 @@ func (s *search) findNeeds(file File) error {
 func (s *search) program(name string) (File, bool) {
 	var folders []string
 	if len(s.driver.Files) > 0 && s.driver.Files[0].Kind == Library {
-		folders = append(folders, path.Join(s.inside(filepath.Dir(s.driver.Files[0].HostPath)), "../bin"))
+		folders = append(folders, path.Join(s.Inside(filepath.Dir(s.driver.Files[0].HostPath)), "../bin"))
 	}
 	for _, folder := range listLines(programFolderList) {
 		folders = append(folders, folder)

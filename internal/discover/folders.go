@@ -9,6 +9,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
 	"github.com/gpu-hook/gpu-hook/internal/ldcache"
 	"github.com/gpu-hook/gpu-hook/internal/version"
@@ -29,14 +30,14 @@ func (h *Host) libraryFolders(entries []entry) *libraryFolders {
 	f := &libraryFolders{host: h, seen: map[inode.ID]bool{}, cached: make(map[string][]string, len(entries))}
 	for _, e := range entries {
 		if e.kind == Library {
-			f.cached[stem(e.name)] = nil
+			f.cached[elfinfo.Stem(e.name)] = nil
 		}
 	}
 	var candidates []string
 	flags := ldcache.FlagsFor(h.arch)
 	h.scanCache(func(e ldcache.Entry) {
-		if paths, listed := f.cached[stem(e.Name)]; listed && e.Flags == flags {
-			f.cached[stem(e.Name)] = append(paths, e.Path)
+		if paths, listed := f.cached[elfinfo.Stem(e.Name)]; listed && e.Flags == flags {
+			f.cached[elfinfo.Stem(e.Name)] = append(paths, e.Path)
 			if folder := path.Dir(e.Path); !slices.Contains(candidates, folder) {
 				candidates = append(candidates, folder)
 			}
@@ -82,7 +83,7 @@ func (f *libraryFolders) holding(name string) iter.Seq[string] {
 				return
 			}
 		}
-		for _, link := range f.cached[stem(name)] {
+		for _, link := range f.cached[elfinfo.Stem(name)] {
 			if folder := path.Dir(f.host.resolve(link)); f.add(folder) && !yield(folder) {
 				return
 			}
@@ -96,7 +97,7 @@ func (f *libraryFolders) versionsOf(name string) []string {
 	for folder := range f.holding(name) {
 		files, _ := os.ReadDir(folder) // a folder that cannot be listed offers nothing
 		for _, file := range files {
-			if v := version.OfLibrary(file.Name()); v != "" && stem(file.Name()) == name {
+			if v := version.OfLibrary(file.Name()); v != "" && elfinfo.Stem(file.Name()) == name {
 				if _, _, err := f.host.readELF(folder, file.Name()); err == nil {
 					versions = append(versions, v)
 				}

@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
+	"github.com/gpu-hook/gpu-hook/internal/glob"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
 )
 
@@ -47,13 +50,16 @@ func (h *Host) resolve(path string) string {
 	return resolved
 }
 
-// inside undoes path.
-func (h *Host) inside(hostPath string) string {
+// Inside turns a File's HostPath into the path that the host itself knows.
+func (h *Host) Inside(hostPath string) string {
 	if h.root == "/" {
 		return hostPath
 	}
 	return hostPath[len(h.root):]
 }
+
+// Holds reports whether a path of this machine lies in the host's tree.
+func (h *Host) Holds(path string) bool { return h.root == "/" || strings.HasPrefix(path, h.root+"/") }
 
 // absent reports whether err only says that there is no such file.
 func absent(err error) bool {
@@ -68,7 +74,7 @@ func (h *Host) readELF(folder, name string) (File, *elfinfo.File, error) {
 	found := File{HostPath: folder + "/" + name}
 	fd, err := unix.Open(found.HostPath, flags, 0)
 	if errors.Is(err, unix.ELOOP) {
-		found.HostPath = h.resolve(h.inside(found.HostPath))
+		found.HostPath = h.resolve(h.Inside(found.HostPath))
 		fd, err = unix.Open(found.HostPath, flags, 0)
 	}
 	if err != nil {
@@ -88,6 +94,7 @@ func (h *Host) readELF(folder, name string) (File, *elfinfo.File, error) {
 		return found, nil, fmt.Errorf("it is built for %s, not %s", parsed.Arch, h.arch)
 	}
 	found.Name, found.ID, found.Arch, found.Needs = filepath.Base(found.HostPath), info.ID, parsed.Arch, parsed.Needed
+	found.Mode, found.GID = info.Mode, info.GID
 	return found, parsed, nil
 }
 
@@ -100,6 +107,30 @@ func (h *Host) readFile(path string) ([]byte, error) {
 	return data, err
 }
 
+// readNumber reads a sysfs attribute. One that is absent or no number gives 0.
+func (h *Host) readNumber(path string) uint64 {
+	text, _ := h.readFile(path)
+	number, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 0, 64)
+	return number
+}
+
+// list returns a folder's names, sorted. One that cannot be read has none.
+func (h *Host) list(folder string) (names []string) {
+	entries, _ := os.ReadDir(h.path(folder))
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names
+}
+
+// Exists reports whether a path of the host leads somewhere.
+func (h *Host) Exists(path string) bool { return unix.Access(h.path(path), unix.F_OK) == nil }
+
+// Glob expands a pattern to paths of the host.
+func (h *Host) Glob(pattern string) []string {
+	return glob.Tree{List: h.list, Exists: h.Exists}.Expand(pattern)
+}
+
 // node describes a character device without opening it.
 func (h *Host) node(path string) (File, error) {
 	node := File{Kind: Device, Name: path, HostPath: h.path(path)}
@@ -110,6 +141,6 @@ func (h *Host) node(path string) (File, error) {
 	if !info.Is(unix.S_IFCHR) {
 		return node, errors.New("it is not a character device")
 	}
-	node.ID, node.Major, node.Minor = info.ID, info.Major, info.Minor
+	node.ID, node.Major, node.Minor, node.Mode, node.GID = info.ID, info.Major, info.Minor, info.Mode, info.GID
 	return node, nil
 }

@@ -20,12 +20,12 @@ var (
 
 // entry is one line of a vendor list.
 type entry struct {
-	name         string
-	kind         Kind
-	capabilities request.Capabilities
-	required     bool
-	aliases      []string
-	linkName     string
+	name              string
+	kind              Kind
+	capabilities      request.Capabilities
+	required, preload bool
+	aliases           []string
+	linkName          string
 }
 
 // listLines yields the lines that say something, with their numbers.
@@ -73,21 +73,15 @@ func parseEntry(line string, section request.Capabilities) (entry, error) {
 		switch key, value, _ := strings.Cut(option, "="); key {
 		case "required":
 			e.required = true
+		case "preload":
+			e.preload = true
 		case "alias":
 			e.aliases = append(e.aliases, value)
 		case "link":
 			e.linkName = value
 		default:
-			return e, fmt.Errorf("unknown option %q; use required, alias=NAME or link=NAME", option)
+			return e, fmt.Errorf("unknown option %q; use required, preload, alias=NAME or link=NAME", option)
 		}
 	}
 	return e, nil
-}
-
-// stem cuts a library's name after ".so".
-func stem(name string) string {
-	if at := strings.Index(name, ".so"); at >= 0 {
-		return name[:at+len(".so")]
-	}
-	return name
 }

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
@@ -24,7 +25,7 @@ func (h *Host) NVIDIA(capabilities request.Capabilities) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{Vendor: "nvidia"}
+	d := &Driver{Vendor: "nvidia", Arch: h.arch}
 	if d.Module, err = h.nvidiaModule(); err != nil {
 		return nil, err
 	}
@@ -32,6 +33,7 @@ func (h *Host) NVIDIA(capabilities request.Capabilities) (*Driver, error) {
 	var described sync.WaitGroup
 	described.Go(func() { d.GPUs, err = h.nvidiaGPUs() })
 	h.findFiles(d, entries, capabilities)
+	d.CUDA = cuda.SupportedBy(d.Version)
 	described.Wait()
 	return d, err
 }
@@ -79,7 +81,8 @@ func (h *Host) nvidiaGPUs() ([]GPU, error) {
 			continue
 		}
 		gpu.PCI, gpu.HostIndex, gpu.Index = folder.Name(), len(gpus), -1
-		if gpu.Node, gpu.Unusable = h.gpuNode(minor); gpu.Unusable == "" {
+		gpu.Capability = cuda.CapabilityOf(uint16(h.readNumber(pciDevices + gpu.PCI + "/device")))
+		if h.findNode(&gpu, minor); gpu.Unusable == "" {
 			gpu.Index = usable
 			usable++
 		}
@@ -113,25 +116,25 @@ func parseInformation(text string) (gpu GPU, minor uint32, ok bool) {
 	return gpu, minor, ok
 }
 
-func (h *Host) gpuNode(minor uint32) (node File, unusable string) {
+func (h *Host) findNode(gpu *GPU, minor uint32) {
 	node, err := h.node("/dev/nvidia" + strconv.Itoa(int(minor)))
 	if err == nil && (node.Major != request.NVIDIAMajor || node.Minor != minor) {
 		err = fmt.Errorf("it is device %d:%d", node.Major, node.Minor)
 	}
 	node.Major, node.Minor = request.NVIDIAMajor, minor
-	if err == nil {
+	if gpu.Node = node; err == nil {
 		// access(2) asks the caller's device cgroup without opening the GPU.
 		err = unix.Access(node.HostPath, unix.R_OK|unix.W_OK)
 	}
 	switch {
 	case err == nil:
-		return node, ""
 	case absent(err):
-		return node, fmt.Sprintf("%s is missing; run `nvidia-modprobe -c %d` on the host", node.Name, minor)
+		gpu.Unusable = fmt.Sprintf("%s is missing; run `nvidia-modprobe -c %d` on the host", node.Name, minor)
 	case errors.Is(err, unix.EPERM):
-		return node, "the caller's device cgroup denies it; ask the scheduler for it"
+		gpu.Unusable, gpu.Withheld = "the caller's device cgroup denies it; ask the scheduler for it", true
 	case errors.Is(err, unix.EACCES):
-		return node, fmt.Sprintf("this user may not open %s; join the node's group", node.Name)
+		gpu.Unusable = fmt.Sprintf("this user may not open %s; join its group, %d", node.Name, node.GID)
+	default:
+		gpu.Unusable = fmt.Sprintf("%s is wrong: %v; remove it and run `nvidia-modprobe -c %d`", node.Name, err, minor)
 	}
-	return node, fmt.Sprintf("%s is wrong: %v; remove it and run `nvidia-modprobe -c %d`", node.Name, err, minor)
 }

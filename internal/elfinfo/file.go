@@ -109,7 +109,7 @@ func (f *File) readDynamic() {
 			table = table[:2*src.wordSize]
 		case elf.DT_NEEDED:
 			needed = append(needed, value)
-		case elf.DT_STRTAB, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH:
+		case elf.DT_STRTAB, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH, elf.DT_VERNEED, elf.DT_VERDEF:
 			f.tags[tag] = value
 		}
 	}

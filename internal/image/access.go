@@ -71,18 +71,22 @@ func (r *Root) Adopt(folder *Handle) bool {
 	return r.private[folder.MountID]
 }
 
-// adoptDev trusts /dev only if both the spec and the kernel call it a new tmpfs.
-func (r *Root) adoptDev() {
-	if m := r.pendingMount("/dev"); m == nil || m.Destination != "/dev" || !isTmpfs(m) {
+// adoptOwn trusts a folder at the top only if both the spec and the kernel call
+// it a new tmpfs.
+func (r *Root) adoptOwn(name string) {
+	if m := r.pendingMount("/" + name); m == nil || m.Destination != "/"+name || !isTmpfs(m) {
 		return
 	}
 	if r.preview {
-		r.private[previewDevMount] = true
-	} else if dev, err := r.top.Child("dev"); err == nil {
-		r.Adopt(dev)
-		dev.Close()
+		r.private[previewOwnMount] = true
+	} else if folder, err := r.top.Child(name); err == nil {
+		r.Adopt(folder)
+		folder.Close()
 	}
 }
+
+// ownFolders are the spec's tmpfs mounts in which a plan may create names.
+var ownFolders = []string{"dev", "run"}
 
 func isTmpfs(m *specs.Mount) bool { return m.Type == "tmpfs" && !request.IsBind(*m) }
 

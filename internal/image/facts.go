@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/inode"
-	"github.com/gpu-hook/gpu-hook/internal/ldcache"
 )
 
 // The paths in a container that are gpu-hook's own.
@@ -30,13 +29,10 @@ type Facts struct {
 	Folders map[string]*Folder
 	// ProgramFolders is the container's PATH.
 	ProgramFolders []string
-	// SystemFolder is the first that the image's loader searches with no cache.
-	SystemFolder string
-	// Cache is empty if the image has none, and CacheData is its file.
-	Cache     *ldcache.Cache
-	CacheData []byte
-	// LoaderConf is what ldconfig would read.
-	LoaderConf LoaderConf
+	Loader
+	Compat []Compat
+	// StandIns holds the best copy that the image has of each of Wanted.StandIns.
+	StandIns []Copy
 }
 
 // Folder is a place where a plan may want to create something.

@@ -32,14 +32,14 @@ func (s *survey) readLoaderConf() {
 	if s.facts.Entry(LoaderConfEntry).Kind == Regular {
 		data, err := s.root.ReadFile(LoaderConfEntry, maxConfSize)
 		s.ok(err)
-		s.facts.LoaderConf.Entry = string(data)
+		s.facts.Conf.Entry = string(data)
 	}
 }
 
 // readConfFile follows ldconfig as far as LoaderConfEntry, which is nearly
 // always the first file included.
 func (s *survey) readConfFile(file string, budget *int) {
-	conf := &s.facts.LoaderConf
+	conf := &s.facts.Conf
 	if *budget--; *budget < 0 {
 		s.ok(fmt.Errorf("the image's %s includes over %d files; look for a loop there", LoaderConfFile, maxConfFiles))
 		return
@@ -78,41 +78,9 @@ func (s *survey) includeConf(from, pattern string, budget *int) {
 	}
 	slices.Sort(files)
 	for _, file := range files {
-		if s.facts.LoaderConf.ReadsEntry = s.facts.LoaderConf.ReadsEntry || file == LoaderConfEntry; s.facts.LoaderConf.ReadsEntry || s.err != nil {
+		if s.facts.Conf.ReadsEntry = s.facts.Conf.ReadsEntry || file == LoaderConfEntry; s.facts.Conf.ReadsEntry || s.err != nil {
 			return
 		}
 		s.readConfFile(file, budget)
 	}
-}
-
-// glob expands a pattern as a shell would, but a plain last name need not exist.
-func (s *survey) glob(pattern string) []string {
-	if !strings.ContainsAny(pattern, "*?[") {
-		return []string{pattern}
-	}
-	var matches []string
-	last := path.Base(pattern)
-	for _, folder := range s.glob(path.Dir(pattern)) {
-		h := s.open(folder)
-		if h == nil {
-			continue
-		}
-		names := []string{last}
-		if strings.ContainsAny(last, "*?[") {
-			var err error
-			names, err = h.Names()
-			s.ok(err)
-		}
-		for _, name := range names {
-			if matched, _ := path.Match(last, name); matched && (name[0] != '.' || last[0] == '.') {
-				matches = append(matches, path.Join(folder, name))
-			}
-		}
-		if len(matches) > maxSearchFolders {
-			s.ok(fmt.Errorf("%q matches over %d files in the image; remove some", pattern, maxSearchFolders))
-			return nil
-		}
-	}
-	slices.Sort(matches)
-	return matches
 }

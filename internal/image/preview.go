@@ -18,7 +18,7 @@ import (
 
 // Mount IDs that the kernel never gives out, for mounts that do not exist yet.
 const (
-	previewDevMount = math.MaxUint64 - iota
+	previewOwnMount = math.MaxUint64 - iota
 	previewOtherMount
 )
 
@@ -41,8 +41,8 @@ func (r *Root) openPending(m *specs.Mount, containerPath string) (*Handle, error
 			return nil, &fs.PathError{Op: "open", Path: containerPath, Err: unix.ENOENT}
 		}
 		empty := &Handle{fd: noFile, Path: containerPath, Info: inode.Info{Mode: unix.S_IFDIR, MountID: previewOtherMount}}
-		if m.Destination == "/dev" {
-			empty.MountID = previewDevMount
+		if isTmpfs(m) && slices.Contains(ownFolders, m.Destination[1:]) {
+			empty.MountID = previewOwnMount
 		}
 		return empty, nil
 	}

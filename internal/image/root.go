@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/cyphar/filepath-securejoin/pathrs-lite"
@@ -44,14 +47,16 @@ func open(spec *request.Spec, preview bool) (*Root, error) {
 		fd, err = unix.Open(spec.Root.Path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the container's root %q: %w; check root.path in config.json", spec.Root.Path, err)
+		return nil, fmt.Errorf("open the container's root %q: %w; name the folder that holds its files", spec.Root.Path, err)
 	}
 	top, err := newHandle(fd, "/")
 	if err != nil {
 		return nil, err
 	}
 	r := &Root{top: top, spec: spec, preview: preview, private: map[uint64]bool{}}
-	r.adoptDev()
+	for _, name := range ownFolders {
+		r.adoptOwn(name)
+	}
 	return r, nil
 }
 
@@ -67,7 +72,7 @@ func (r *Root) Open(path string) (*Handle, error) {
 		}
 	}
 	// pathrs makes this same call, but then names the result through a procfs
-	// mount of its own, which would take a quarter of a start's budget.
+	// mount of its own, which adds 0.6 ms to a start.
 	fd, err := unix.Openat2(r.top.FD(), path, &unix.OpenHow{
 		Flags:   unix.O_PATH | unix.O_CLOEXEC,
 		Resolve: unix.RESOLVE_IN_ROOT | unix.RESOLVE_NO_MAGICLINKS,
@@ -126,4 +131,35 @@ func (r *Root) Lock() error {
 		logrus.Debugf("the root cannot be locked: %v", err)
 	}
 	return nil
+}
+
+// RealPath returns the container's path to a handle's file, with no links in it.
+func (r *Root) RealPath(h *Handle) string {
+	if h.fd == noFile || h.MountID == previewOtherMount {
+		return path.Clean(h.Path)
+	}
+	where := func(h *Handle) string {
+		hostPath, _ := os.Readlink("/proc/thread-self/fd/" + strconv.Itoa(h.fd))
+		return strings.TrimSuffix(hostPath, "/") + "/"
+	}
+	if inside, ok := strings.CutPrefix(where(h), where(r.top)); ok {
+		return path.Clean("/" + inside)
+	}
+	return path.Clean(h.Path) // it was renamed meanwhile
+}
+
+// Readlink returns the text of a link, or "" for anything else.
+func (r *Root) Readlink(containerPath string) string {
+	folder, err := r.Open(path.Dir(containerPath))
+	if err != nil {
+		return ""
+	}
+	defer folder.Close()
+	h, err := r.child(folder, path.Base(containerPath))
+	if err != nil {
+		return ""
+	}
+	defer h.Close()
+	target, _ := h.Target()
+	return target
 }

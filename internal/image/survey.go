@@ -1,8 +1,6 @@
 package image
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -11,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
-	"github.com/gpu-hook/gpu-hook/internal/ldcache"
+	"github.com/gpu-hook/gpu-hook/internal/glob"
 )
 
 // Wanted names what a plan will bring, so that a survey can see what is in its way.
@@ -21,12 +19,15 @@ type Wanted struct {
 	Libraries []string
 	Programs  []string
 	Paths     []string
+	// Compat asks for compat packages; only those newer than Driver are read.
+	Compat bool
+	Driver string
+	// StandIns are the SONAMEs that the host cannot supply.
+	StandIns []string
 }
 
 // maxSearchFolders bounds a search path. Spack's can have a few hundred.
 const maxSearchFolders = 1024
-
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // survey gathers Facts. It keeps its first error.
 type survey struct {
@@ -42,28 +43,28 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 	s := &survey{root: r, facts: &Facts{Folders: map[string]*Folder{}}, handles: map[string]*Handle{}}
 	defer s.close()
 
-	s.lookAt(DriverFolder, SpareFolder, ldcache.Path, LoaderConfFile, LoaderConfEntry)
+	s.lookAt(DriverFolder, SpareFolder, LoaderConfFile, LoaderConfEntry)
 	s.lookAt(wanted.Paths...)
-	s.readCache()
-	s.readLoaderConf()
-
-	s.facts.ProgramFolders = s.splitSearchPath("PATH", cmp.Or(r.spec.Getenv("PATH"), defaultPath), ":")
+	s.facts.ProgramFolders = s.folderList("PATH", strings.FieldsFunc(r.searchPath(), func(c rune) bool { return c == ':' }))
 	for _, folder := range s.facts.ProgramFolders {
 		s.look(folder, wanted.Programs...)
 	}
-	s.findSystemFolder(wanted)
-	return s.facts, s.err
-}
 
-func (s *survey) findSystemFolder(wanted Wanted) {
-	triplet := wanted.Arch.Triplet()
-	for _, folder := range []string{"/usr/lib/" + triplet, "/lib/" + triplet, "/usr/lib64", "/lib64", "/usr/lib", "/lib"} {
-		if s.open(folder) != nil {
-			s.facts.SystemFolder = folder
-			s.look(folder, wanted.Libraries...)
-			return
+	ahead := s.readLoader(wanted)
+	if wanted.Compat {
+		s.findCompat(wanted, ahead)
+	}
+	s.findStandIns(wanted)
+	names := slices.Clone(wanted.Libraries)
+	for _, compat := range s.facts.Compat {
+		for _, companion := range compat.Companions {
+			if !slices.Contains(names, companion.SONAME) {
+				names = append(names, companion.SONAME)
+			}
 		}
 	}
+	s.findRivals(ahead, names)
+	return s.facts, s.err
 }
 
 func (s *survey) close() {
@@ -82,22 +83,43 @@ func (s *survey) ok(err error) bool {
 	return err == nil
 }
 
-// splitSearchPath makes each folder absolute, and keeps its first mention.
-func (s *survey) splitSearchPath(what, list, separators string) []string {
-	var folders []string
-	for folder := range strings.FieldsFuncSeq(list, func(c rune) bool { return strings.ContainsRune(separators, c) }) {
-		if !path.IsAbs(folder) {
-			folder = path.Join("/", s.root.spec.Process.Cwd, folder)
+// folderList makes each folder absolute and clean, and keeps its first mention.
+func (s *survey) folderList(what string, items []string) (folders []string) {
+	if len(items) > maxSearchFolders {
+		s.ok(fmt.Errorf("%s names over %d folders; shorten it", what, maxSearchFolders))
+		return nil
+	}
+	for _, folder := range items {
+		if folder = s.root.absolute(folder); strings.Contains(folder, "..") && s.open(folder) != nil {
+			folder = s.root.RealPath(s.open(folder))
 		}
-		if folder = path.Clean(folder); !slices.Contains(folders, folder) {
+		if folder = path.Clean(folder); len(folder) < unix.PathMax && !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
-		}
-		if len(folders) > maxSearchFolders {
-			s.ok(fmt.Errorf("%s names over %d folders; shorten it", what, maxSearchFolders))
-			return nil
 		}
 	}
 	return folders
+}
+
+func (s *survey) exists(containerPath string) bool {
+	h, err := s.root.Open(containerPath)
+	if s.ok(err) {
+		h.Close()
+	}
+	return err == nil
+}
+
+func (s *survey) list(folder string) []string {
+	h := s.open(folder)
+	if h == nil {
+		return nil
+	}
+	names, err := h.Names()
+	s.ok(err)
+	return names
+}
+
+func (s *survey) glob(pattern string) []string {
+	return glob.Tree{List: s.list, Exists: s.exists}.Expand(pattern)
 }
 
 // open returns nil unless the path leads to a folder.
@@ -184,31 +206,4 @@ func (s *survey) entry(folder *Handle, name string) (entry Entry) {
 		entry.Kind, entry.Major, entry.Minor = Device, h.Major, h.Minor
 	}
 	return entry
-}
-
-func (s *survey) readCache() {
-	s.facts.Cache = new(ldcache.Cache)
-	data, err := s.root.ReadFile(ldcache.Path, ldcache.MaxSize)
-	if !s.ok(err) {
-		return
-	}
-	cache, err := ldcache.Decode(data)
-	if errors.Is(err, ldcache.ErrNotACache) {
-		return // the loader ignores it, so replacing it loses nothing
-	}
-	if err != nil {
-		s.ok(fmt.Errorf("the image's %s is damaged: %w; run ldconfig in the image", ldcache.Path, err))
-		return
-	}
-	s.facts.Cache, s.facts.CacheData = cache, data
-	for _, e := range cache.Entries {
-		if LeftByEarlierStart(e) {
-			s.lookAt(e.Path)
-		}
-	}
-}
-
-// LeftByEarlierStart reports whether gpu-hook could have written a cache entry.
-func LeftByEarlierStart(e ldcache.Entry) bool {
-	return InOwnFolder(e.Path) && e.Path == path.Clean(e.Path)
 }

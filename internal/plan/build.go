@@ -3,7 +3,6 @@ package plan
 import (
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 
 	"github.com/opencontainers/runc/libcontainer/configs"
@@ -31,15 +30,21 @@ type builder struct {
 	folder string
 	// touched holds the folders that are shadowed and the files that are covered.
 	touched map[inode.ID]bool
+	// planned holds the paths that have a link or a bind.
+	planned map[string]bool
 }
 
 // Build fits a supply into an image.
 func Build(supply *Supply, facts *image.Facts, spec *request.Spec) (*Plan, error) {
 	b := &builder{
-		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs, Devices: supply.Devices()},
-		supply: supply, facts: facts, spec: spec, touched: map[inode.ID]bool{},
+		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs, Devices: supply.Devices(), Warnings: slices.Clone(supply.Warnings)},
+		supply: supply, facts: facts, spec: spec, touched: map[inode.ID]bool{}, planned: make(map[string]bool, 64),
 	}
 	b.Mounts = make([]Mount, 0, len(supply.Nodes)+len(supply.Libraries)+len(supply.Programs))
+	b.chooseLibraries()
+	if err := b.checkRequirements(); err != nil {
+		return nil, err
+	}
 	if err := b.placeFolder(); err != nil {
 		return nil, err
 	}
@@ -100,70 +105,12 @@ func (b *builder) bind(file discover.File, containerPath string, flags int) {
 	} else if file.Capabilities != 0 {
 		reason = "listed for " + (file.Capabilities & b.Request.Capabilities).String()
 	}
+	b.planned[containerPath] = true
 	b.Mounts = append(b.Mounts, Mount{
 		Mount:    configs.Mount{Source: file.HostPath, Destination: containerPath, Device: "bind", Flags: unix.MS_BIND | flags},
 		SourceID: file.ID,
 		Reason:   reason,
 	})
-}
-
-// available reports whether claim would succeed.
-func (b *builder) available(containerPath string) bool {
-	entry, parent := b.facts.Entry(containerPath), b.facts.Parent(containerPath)
-	if entry != (image.Entry{}) && (!image.InOwnFolder(entry.Link) || entry.Mounted) {
-		return false
-	}
-	return canChange(parent)
-}
-
-// canChange rules out a shadow over the root itself, which the runtime would not see.
-func canChange(folder *image.Folder) bool {
-	return folder.Access != image.Closed && (folder.Access != image.ReadOnly || !folder.IsTop)
-}
-
-// claim makes room for a name that is free, or that an earlier start made.
-func (b *builder) claim(containerPath string) bool {
-	if !b.available(containerPath) {
-		return false
-	}
-	b.unlock(containerPath)
-	return true
-}
-
-// unlock shadows a path's folder if that is read-only.
-func (b *builder) unlock(containerPath string) {
-	if parent := b.facts.Parent(containerPath); parent.Access == image.ReadOnly && !b.touched[parent.BaseID] {
-		b.touched[parent.BaseID] = true
-		b.Shadows = append(b.Shadows, b.tmpfs(parent.Base, "is read-only, and has to hold "+containerPath))
-	}
-}
-
-// link reports whether the path leads to the target once the plan is applied.
-func (b *builder) link(containerPath, target, reason string) bool {
-	if b.facts.Entry(containerPath).Link == target || slices.ContainsFunc(b.Links, func(l Link) bool { return l.Path == containerPath }) {
-		return true
-	}
-	if !b.claim(containerPath) {
-		return false
-	}
-	b.Links = append(b.Links, Link{Path: containerPath, Target: target, Reason: reason})
-	return true
-}
-
-// cover hides a file of the image behind a name in the driver folder.
-func (b *builder) cover(containerPath, name, reason string) bool {
-	entry := b.facts.Entry(containerPath)
-	if entry.Kind != image.Regular || !entry.Coverable {
-		return false
-	}
-	if !b.touched[entry.ID] {
-		b.touched[entry.ID] = true
-		b.Covers = append(b.Covers, Mount{
-			Mount:  configs.Mount{Source: path.Join(b.folder, name), Destination: containerPath, Device: "bind", Flags: unix.MS_BIND | fileFlags},
-			Reason: reason,
-		})
-	}
-	return true
 }
 
 func (b *builder) warn(format string, args ...any) {

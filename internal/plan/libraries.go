@@ -2,9 +2,13 @@ package plan
 
 import (
 	"path"
+	"slices"
+	"strings"
 
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/ldcache"
+	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
 // linkerFolders are where -lcuda may be answered. Every linker searches the
@@ -13,34 +17,49 @@ var linkerFolders = []string{"/usr/lib", "/usr/local/lib"}
 
 func (b *builder) placeLibraries() {
 	var entries []ldcache.Entry
-	for _, library := range b.supply.Libraries {
-		b.bind(library, path.Join(b.folder, library.Name), fileFlags)
-		for _, name := range loaderNames(library) {
-			entry := ldcache.Entry{Name: name, Path: path.Join(b.folder, name), Flags: ldcache.FlagsFor(library.Arch)}
+	for _, library := range b.Libraries {
+		file := library.file
+		target := library.Path
+		if !library.InImage {
+			b.bind(file, path.Join(b.folder, file.Name), fileFlags)
+			target = file.Name
+		}
+		for _, name := range file.LoaderNames() {
+			entry := ldcache.Entry{Name: name, Path: path.Join(b.folder, name), Flags: ldcache.FlagsFor(file.Arch)}
 			entries = append(entries, entry)
 			switch name {
-			case library.Name:
-			case library.SONAME:
-				b.Links = append(b.Links, Link{Path: entry.Path, Target: library.Name, Reason: "SONAME"})
+			case target:
+			case file.SONAME:
+				b.addLink(entry.Path, target, "SONAME")
 			default:
-				b.Links = append(b.Links, Link{Path: entry.Path, Target: library.SONAME, Reason: "programs ask for this name too"})
+				b.addLink(entry.Path, file.SONAME, "programs ask for this name too")
 			}
 		}
-		if library.LinkName != "" {
-			b.offerToLinker(library.LinkName, library.SONAME)
+		if file.LinkName != "" {
+			b.offerToLinker(library)
 		}
 	}
-	if len(entries) > 0 && !b.placeCache(entries) {
-		b.linkIntoSystemFolder(entries)
+	if len(entries) == 0 {
+		return
 	}
+	if !b.placeCaches(entries) {
+		b.linkInto(b.facts.SystemFolder, entries, "keeps it loadable without the image's loader configuration")
+	}
+	if b.facts.Nix {
+		b.linkInto(image.NixFolder, entries, "is where programs built with Nix look")
+	}
+	if b.facts.Musl != nil {
+		b.placeMuslPath(*b.facts.Musl)
+	}
+	b.coverRivals()
 }
 
-func (b *builder) offerToLinker(linkName, soname string) {
-	folder, names := linkerFolders[0], []string{linkName}
+func (b *builder) offerToLinker(library Library) {
+	folder, names := linkerFolders[0], []string{library.file.LinkName}
 	if b.facts.Folders[folder].Access != image.Writable {
 		// With no ld.so.conf.d entry, ld needs the SONAME here too, to link
 		// against a library that itself needs the driver.
-		names = append(names, soname)
+		names = append(names, library.SONAME)
 		if folder = linkerFolders[1]; b.facts.Folders[folder].Base != folder {
 			return // an image without the folder has no linker either
 		}
@@ -50,12 +69,54 @@ func (b *builder) offerToLinker(linkName, soname string) {
 	}
 }
 
-// linkIntoSystemFolder uses the one place that the loader and ldconfig search
-// whatever /etc holds.
-func (b *builder) linkIntoSystemFolder(entries []ldcache.Entry) {
+// linkInto serves a loader that searches this folder, whatever /etc holds.
+func (b *builder) linkInto(folder string, entries []ldcache.Entry, reason string) {
 	for _, e := range entries {
-		if b.facts.SystemFolder == "" || !b.link(path.Join(b.facts.SystemFolder, e.Name), e.Path, "keeps it loadable without the image's loader configuration") {
+		link := path.Join(folder, e.Name)
+		if folder == "" || !b.link(link, e.Path, reason) && !b.coverWithLibrary(link, "stands where the loader looks") {
 			b.warn("the loader may not find %s; add %s to LD_LIBRARY_PATH", e.Name, b.folder)
 		}
 	}
+}
+
+func (b *builder) placeMuslPath(musl image.Musl) {
+	folders := elfinfo.SplitMuslPath(musl.SearchPath)
+	folders = slices.Insert(slices.DeleteFunc(folders, func(folder string) bool { return image.InOwnFolder(folder + "/") }), 0, b.folder)
+	file := File{Path: musl.PathFile, Content: []byte(strings.Join(folders, "\n") + "\n"), Reason: "lets musl's loader find the driver"}
+	if b.placeFile(file, []byte(musl.SearchPath)) == notPlaced {
+		b.warn("%s cannot be changed; add %s to LD_LIBRARY_PATH", musl.PathFile, b.folder)
+	}
+	if musl.RunsProgram {
+		b.warn("the container's program uses musl, and NVIDIA's driver needs glibc; use an image with glibc")
+	}
+}
+
+// coverRivals hides only what comes before the cache, because a package cannot
+// replace a file while it is covered.
+func (b *builder) coverRivals() {
+	for _, rival := range b.facts.Rivals {
+		// The loader passes over another architecture's file by itself.
+		if rival.Arch != "" && rival.Arch != b.supply.Driver.Arch {
+			continue
+		}
+		if !b.coverWithLibrary(rival.Path, "comes first, through "+rival.Via) {
+			b.warn("%q comes before the driver, and a mount there would reach the host; take its folder out of %s, or make its volume private", rival.Path, rival.Via)
+		}
+	}
+}
+
+// coverWithLibrary reports whether a file's name will lead to the chosen copy, if there is one.
+func (b *builder) coverWithLibrary(containerPath, reason string) bool {
+	name := path.Base(containerPath)
+	at := slices.IndexFunc(b.Libraries, func(l Library) bool {
+		// A SONAME that carries the driver's version has no rival of another.
+		return slices.Contains(l.file.LoaderNames(), name) || elfinfo.Stem(name) == elfinfo.Stem(l.SONAME) && version.OfLibrary(l.SONAME) == ""
+	})
+	if at < 0 || b.facts.Entry(containerPath).ID == b.Libraries[at].file.ID {
+		return true
+	}
+	if library := b.Libraries[at]; library.InImage {
+		return b.cover(containerPath, library.SONAME, reason)
+	}
+	return b.cover(containerPath, b.Libraries[at].file.Name, reason)
 }

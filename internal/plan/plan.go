@@ -6,6 +6,7 @@ package plan
 import (
 	"github.com/opencontainers/runc/libcontainer/configs"
 
+	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
 	"github.com/gpu-hook/gpu-hook/internal/request"
@@ -17,6 +18,10 @@ type Plan struct {
 	Request *request.Request `json:"request"`
 	Driver  string           `json:"driver,omitempty"`
 	GPUs    []discover.GPU   `json:"gpus,omitempty"`
+	// CUDA is the newest version that the container's libcuda supports.
+	CUDA      cuda.Range `json:"cuda,omitzero"`
+	Libraries []Library  `json:"libraries,omitempty"`
+	Losers    []Loser    `json:"unusedCompat,omitempty"`
 
 	// Fallbacks lie under the driver folder's tmpfs, so only a saved image sees
 	// them. They lead the driver's cache entries back to the image's own copies.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/request"
@@ -20,6 +21,9 @@ type Supply struct {
 	Nodes     []discover.File
 	Libraries []discover.File
 	Programs  []discover.File
+	// Lacking are the libraries that need a stand-in, on a host with no driver.
+	Lacking  []discover.Missing
+	Warnings []string
 }
 
 // Choose picks the GPUs and files for a request, or says why it cannot be met.
@@ -31,7 +35,15 @@ func Choose(r *request.Request, driver *discover.Driver) (*Supply, error) {
 	s := &Supply{Request: r, Driver: driver, GPUs: gpus}
 	// With no GPU to use, the container takes whatever there is.
 	if len(gpus) > 0 && len(driver.Missing) > 0 {
-		return nil, explainMissing(driver, driver.Missing[0])
+		return nil, Explain(driver, driver.Missing[0])
+	}
+	for _, missing := range driver.Missing {
+		if missing.Kind == discover.Library {
+			s.Lacking = append(s.Lacking, missing)
+		}
+	}
+	if r.Mode == request.Auto && len(gpus) == 0 && len(driver.GPUs) > 0 {
+		s.Warnings = append(s.Warnings, "starting without a GPU, because of "+unusable(driver.GPUs[0]).Error())
 	}
 	for _, gpu := range gpus {
 		s.Nodes = append(s.Nodes, gpu.Node)
@@ -49,7 +61,8 @@ func Choose(r *request.Request, driver *discover.Driver) (*Supply, error) {
 	return s, nil
 }
 
-func explainMissing(driver *discover.Driver, missing discover.Missing) error {
+// Explain says why a required file is missing, and what to do.
+func Explain(driver *discover.Driver, missing discover.Missing) error {
 	for _, rejected := range driver.Rejected {
 		if name := path.Base(rejected.HostPath); name == path.Base(missing.Name) || strings.HasPrefix(name, missing.Name+".") {
 			return fmt.Errorf("cannot use %q: %s; reinstall the NVIDIA driver %s", rejected.HostPath, rejected.Reason, driver.Version)
@@ -78,10 +91,17 @@ func (s *Supply) Devices() (devices []Device) {
 
 // Wanted says what Build needs to know of the image.
 func (s *Supply) Wanted() image.Wanted {
-	var w image.Wanted
-	for _, library := range s.Libraries {
-		w.Arch = library.Arch
-		w.Libraries = append(w.Libraries, loaderNames(library)...)
+	w := image.Wanted{Arch: s.Driver.Arch, Compat: s.Request.Capabilities.HasAny(request.Compute | request.Video)}
+	libraries := slices.Clone(s.Libraries)
+	for _, missing := range s.Lacking {
+		w.StandIns = append(w.StandIns, missing.SONAME)
+		libraries = append(libraries, discover.File{SONAME: missing.SONAME, LinkName: missing.Name})
+	}
+	if !slices.Contains(w.StandIns, libcuda) {
+		w.Driver = s.Driver.Version
+	}
+	for _, library := range libraries {
+		w.Libraries = append(w.Libraries, library.LoaderNames()...)
 		if library.LinkName != "" {
 			for _, folder := range linkerFolders {
 				w.Paths = append(w.Paths, path.Join(folder, library.LinkName), path.Join(folder, library.SONAME))
@@ -98,8 +118,23 @@ func (s *Supply) Wanted() image.Wanted {
 	return w
 }
 
-// loaderNames are the names by which programs ask for a library.
-func loaderNames(library discover.File) []string {
-	names := append([]string{library.SONAME, library.LinkName}, library.Aliases...)
-	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+func (s *Supply) traits() (traits []cuda.GPU) {
+	for _, gpu := range s.GPUs {
+		traits = append(traits, cuda.GPU{Model: gpu.Model, Capability: gpu.Capability})
+	}
+	return traits
+}
+
+// Preloads are the libraries that CUDA programs cannot do without, and those
+// that they need in turn.
+func (s *Supply) Preloads() (chosen []discover.File) {
+	// Discovery lists a library after all that it needs.
+	var needed []string
+	for _, library := range slices.Backward(s.Libraries) {
+		if library.Preload && library.Capabilities.HasAny(s.Request.Capabilities) || slices.Contains(needed, library.SONAME) {
+			chosen, needed = append(chosen, library), append(needed, library.Needs...)
+		}
+	}
+	slices.Reverse(chosen)
+	return chosen
 }

@@ -36,6 +36,8 @@ type Request struct {
 	// Granted are the GPU nodes that the engine has put in the spec.
 	Granted      []Grant      `json:"granted,omitempty"`
 	Capabilities Capabilities `json:"capabilities"`
+	// Requirements are the image's conditions on the driver and the GPU.
+	Requirements []Requirement `json:"requirements,omitempty"`
 	// Origin names the part of the spec that asked.
 	Origin string `json:"origin"`
 }
@@ -57,7 +59,7 @@ func FromSpec(spec *Spec) (*Request, error) {
 		}
 		r.Mode = None
 	}
-	r.Granted = granted
+	r.Granted, r.Requirements = granted, spec.requirements()
 
 	list, origin = spec.setting(CapabilitiesAnnotation, CapabilitiesVariable)
 	var err error

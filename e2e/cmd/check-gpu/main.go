@@ -1,10 +1,12 @@
 // Command check-gpu proves the hook on a machine with an NVIDIA GPU and PyTorch.
+// Arguments name the parts to run; the default is all.
 // The image is the machine's own root, without its driver.
 package main
 
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +30,14 @@ func check(t testbed.T) {
 	testbed.Need(t, testbed.RealDriver != "", "an NVIDIA GPU with its driver loaded")
 	c := checker{testbed.New(t, testbed.NativeView())}
 	fmt.Println("Driver", testbed.RealDriver)
-	c.roots()
+	for _, part := range []struct {
+		name string
+		run  func()
+	}{{"roots", c.roots}, {"libcuda", c.libcuda}} {
+		if len(os.Args) == 1 || slices.Contains(os.Args[1:], part.name) {
+			part.run()
+		}
+	}
 	fmt.Println("All checks passed.")
 }
 

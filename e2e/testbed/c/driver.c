@@ -4,6 +4,13 @@
 
 const char *identity(void) { return IDENTITY; }
 
+#ifdef NOTE
+__attribute__((section(".note.cuda.fwd_compatibility"), aligned(4), used)) static const struct {
+	int name_size, text_size, type;
+	char name[20], text[sizeof NOTE];
+} note = { sizeof "NVIDIA Corporation", sizeof NOTE, 0, "NVIDIA Corporation", NOTE };
+#endif
+
 static int usable(const char *path) { return access(path, R_OK | W_OK) == 0; }
 
 int cuDeviceGetCount(int *count)

@@ -2,6 +2,7 @@
  * Reports what the real loader and kernel do, a line for each argument.
  *
  *   probe load NAME...        the identity of the library that dlopen gives
+ *   probe file NAME...        the file behind it
  *   probe open PATH...        allowed, denied or absent
  *   probe make MAJOR:MINOR... the same, through a node that it makes itself
  */
@@ -11,6 +12,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -31,6 +33,17 @@ static const char *load(const char *name)
 		return identity();
 	dlinfo(library, RTLD_DI_LINKMAP, &map);
 	return map->l_name;
+}
+
+static const char *file(const char *name)
+{
+	void *library = dlopen(name, RTLD_NOW);
+	struct link_map *map;
+
+	if (!library)
+		return "absent";
+	dlinfo(library, RTLD_DI_LINKMAP, &map);
+	return realpath(map->l_name, NULL);
 }
 
 static const char *try_open(const char *path)
@@ -56,6 +69,11 @@ static const char *make(const char *numbers)
 int main(int argc, char **argv)
 {
 	for (int i = 2; i < argc; i++)
-		puts(!strcmp(argv[1], "load") ? load(argv[i]) : !strcmp(argv[1], "open") ? try_open(argv[i]) : make(argv[i]));
+		switch (argv[1][0]) {
+		case 'l': puts(load(argv[i])); break;
+		case 'f': puts(file(argv[i])); break;
+		case 'o': puts(try_open(argv[i])); break;
+		case 'm': puts(make(argv[i])); break;
+		}
 	return 0;
 }

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"github.com/urfave/cli/v2"
+
+	"github.com/gpu-hook/gpu-hook/internal/doctor"
+	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/plan"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+func doctorCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "doctor",
+		Usage:     "find out why a GPU program does not work",
+		ArgsUsage: "[--rootfs DIR [PROGRAM]]",
+		Description: "Checks the host and, with --rootfs, which libraries a program in that image would\n" +
+			"load. Runs nothing from the image. Exits with 1 on a fault. Example:\n\n" +
+			"  gpu-hook doctor --rootfs \"$(podman image mount IMAGE)\" --env LD_LIBRARY_PATH=/opt/lib python3",
+		Flags: []cli.Flag{
+			&cli.StringFlag{Name: "rootfs", Usage: "check the image that is unpacked in `DIR`"},
+			&cli.StringFlag{Name: "devices", Usage: "the `GPUS` to ask for, or void to see the image without the hook", DefaultText: "all, or auto on a node with no GPU"},
+			capabilitiesFlag(),
+			&cli.StringSliceFlag{Name: "env", Usage: "a variable of the container, as `NAME=VALUE`, or NAME to take yours", KeepSpace: true},
+			&cli.BoolFlag{Name: "read-only", Usage: "the container's root is read-only", DisableDefaultText: true},
+			jsonFlag(),
+		},
+		Action: action(0, 1, runDoctor),
+	}
+}
+
+func runDoctor(c *cli.Context, operands []string) error {
+	if len(operands) > 0 && c.String("rootfs") == "" {
+		return fmt.Errorf("%q is looked for in an image; add --rootfs DIR, or --rootfs / for this machine's own", operands[0])
+	}
+	spec := specFromFlags(c.String("devices"), c.String("capabilities"))
+	spec.Process.Args, spec.Root.Readonly = operands, c.Bool("read-only")
+	for _, variable := range c.StringSlice("env") {
+		if !strings.Contains(variable, "=") {
+			variable += "=" + os.Getenv(variable)
+		}
+		spec.Process.Env = append(spec.Process.Env, variable)
+	}
+	report, err := diagnose(c, spec)
+	if err != nil {
+		return err
+	}
+	if c.Bool("json") {
+		err = printJSON(c.App.Writer, report)
+	} else {
+		printDiagnosis(c.App.Writer, report)
+	}
+	if err == nil && report.Faults > 0 {
+		return cli.Exit("", 1)
+	}
+	return err
+}
+
+func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
+	asked := c.String("devices") != "" || spec.Getenv(request.DevicesVariable) != ""
+	if !asked {
+		spec.Annotations[request.DevicesAnnotation] = string(request.Auto)
+	}
+	wanted, err := request.FromSpec(spec)
+	if err != nil {
+		return nil, err
+	}
+	probe := cmp.Or(wanted, &request.Request{Mode: request.None, Capabilities: request.DefaultCapabilities})
+	host, driver, err := discoverFor(c, probe)
+	if err != nil {
+		return nil, err
+	}
+	if !asked && driver.Module != "" {
+		wanted.Mode = request.All
+	}
+	report := new(doctor.Report)
+	report.CheckHost(host, driver, !asked && c.String("rootfs") == "")
+
+	start := doctor.Start{Spec: spec}
+	var supply *plan.Supply
+	if wanted != nil {
+		supply, start.Refusal = plan.Choose(wanted, driver)
+	}
+	if c.String("rootfs") == "" {
+		if asked && start.Refusal != nil {
+			report.CheckRequest(start)
+		}
+		return report, nil
+	}
+	if spec.Root.Path, err = filepath.Abs(c.String("rootfs")); err != nil {
+		return nil, err
+	}
+	spec.Mounts = []specs.Mount{{Destination: "/dev", Type: "tmpfs"}} // as every engine has it
+	if start.Root, err = image.Preview(spec); err != nil {
+		return nil, err
+	}
+	defer start.Root.Close()
+	if supply != nil {
+		start.Plan, start.Refusal = planFor(start.Root, spec, supply)
+	}
+	if report.CheckRequest(start); start.Refusal == nil {
+		report.CheckProgram(start)
+	}
+	return report, nil
+}
+
+func printDiagnosis(w io.Writer, report *doctor.Report) {
+	labels := map[doctor.Level]string{doctor.OK: "ok", doctor.Note: "note", doctor.Fault: "FAULT"}
+	line := func(label, text string) { fmt.Fprintf(w, "  %-5s  %s\n", label, printable(text)) }
+	for _, section := range report.Sections {
+		fmt.Fprintln(w, printable(section.Title))
+		for _, finding := range section.Findings {
+			line(labels[finding.Level], finding.Text)
+			for _, detail := range finding.Details {
+				line("", "  "+detail)
+			}
+			if finding.Fix != "" {
+				line("", "  fix:   "+finding.Fix)
+			}
+		}
+		fmt.Fprintln(w)
+	}
+	switch report.Faults {
+	case 0:
+		fmt.Fprintln(w, "No faults.")
+	case 1:
+		fmt.Fprintln(w, "1 fault.")
+	default:
+		fmt.Fprintf(w, "%d faults.\n", report.Faults)
+	}
+}

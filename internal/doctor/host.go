@@ -1,0 +1,100 @@
+package doctor
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/plan"
+)
+
+// CheckHost judges the module, the GPUs, the nodes and the files. With
+// needsDriver unset, a host that has none of them is in order.
+func (r *Report) CheckHost(host *discover.Host, driver *discover.Driver, needsDriver bool) {
+	r.section("Host")
+	cards := host.Cards(discover.NVIDIAVendorID)
+	switch {
+	case driver.Module != "":
+		r.add(OK, "NVIDIA module %s is loaded, for CUDA up to %s", driver.Module, driver.CUDA)
+		r.checkGPUs(driver)
+	case len(cards) > 0:
+		r.add(Fault, "there is an NVIDIA GPU at %s, but no NVIDIA module is loaded", cards[0]).Fix = "install the driver and run `modprobe nvidia`; if that fails, dmesg says why"
+	case driver.Version != "":
+		r.add(Note, "there is no GPU, so only the installed driver %s is checked", driver.Version)
+	case needsDriver:
+		r.add(Fault, "there is no GPU and no driver").Fix = "install a driver, or check what a node without one does with --devices auto"
+	default:
+		r.add(Note, "there is no GPU and no driver")
+	}
+	if driver.Version != "" {
+		r.checkFiles(driver)
+	}
+}
+
+func (r *Report) checkGPUs(driver *discover.Driver) {
+	if len(driver.GPUs) == 0 {
+		r.add(Fault, "the module has found no GPU").Fix = "look for NVRM lines in dmesg"
+	}
+	for _, gpu := range driver.GPUs {
+		switch {
+		case gpu.Unusable == "":
+			r.add(OK, "GPU %d: %s, %s", gpu.Index, gpu.Model, gpu.Node.Name)
+		case gpu.Withheld:
+			r.add(Note, "GPU %s is outside this job's device cgroup", gpu.PCI)
+		default:
+			r.addMessage(Fault, fmt.Sprintf("GPU %s: %s", gpu.PCI, gpu.Unusable))
+		}
+	}
+}
+
+func (r *Report) checkFiles(driver *discover.Driver) {
+	before := r.Faults
+	for _, missing := range driver.Missing {
+		if missing.Kind != discover.Device || driver.Module != "" {
+			r.addMessage(Fault, plan.Explain(driver, missing).Error())
+		}
+	}
+	counts, files := map[discover.Kind]int{}, slices.Clone(driver.Files)
+	var folders []string
+	for _, gpu := range driver.GPUs {
+		if gpu.Unusable == "" {
+			files = append(files, gpu.Node)
+		}
+	}
+	for _, file := range files {
+		counts[file.Kind]++
+		r.checkPermissions(file)
+		if folder := path.Dir(file.HostPath); file.Kind == discover.Library && !slices.Contains(folders, folder) {
+			folders = append(folders, folder)
+			if s := new(unix.Statfs_t); unix.Statfs(folder, s) == nil && s.Flags&unix.ST_NOEXEC != 0 {
+				r.add(Fault, "%s is mounted noexec, so no library there can be loaded", folder).Fix = "remount it with exec"
+			}
+		}
+	}
+	if r.Faults == before {
+		r.add(OK, "%s of version %s, %s and %s", count(counts[discover.Library], "library", "libraries"), driver.Version,
+			count(counts[discover.Program], "program", "programs"), count(counts[discover.Device], "device node", "device nodes")).
+			Details = []string{"in " + strings.Join(folders, ", ")}
+	}
+	for _, rejected := range driver.Rejected {
+		if !slices.ContainsFunc(driver.Files, func(f discover.File) bool { return f.Name == path.Base(rejected.HostPath) }) {
+			r.add(Note, "%s is left out: %s", rejected.HostPath, rejected.Reason)
+		}
+	}
+}
+
+// checkPermissions matters because a bind keeps the host's owner and mode.
+func (r *Report) checkPermissions(file discover.File) {
+	const othersRead, othersWrite = 0o004, 0o002
+	switch {
+	case file.Kind == discover.Device && file.Mode&(othersRead|othersWrite) != othersRead|othersWrite:
+		r.add(Note, "%s has mode %04o, so a rootless container needs its group", file.Name, file.Mode&0o777).
+			Fix = fmt.Sprintf("join group %d, and give Podman --group-add keep-groups", file.GID)
+	case file.Kind != discover.Device && file.Mode&othersRead == 0:
+		r.add(Fault, "only its owner can read %s, so other users in a container cannot load it", file.HostPath).Fix = "make it readable with chmod o+rX"
+	}
+}

@@ -1,0 +1,17 @@
+package elfinfo
+
+import "strings"
+
+// Stem cuts a library's name after ".so".
+func Stem(name string) string {
+	if at := strings.Index(name, ".so"); at >= 0 {
+		return name[:at+len(".so")]
+	}
+	return name
+}
+
+// IsSONAMEOf reports whether soname is a plain file name that fits a library's.
+func IsSONAMEOf(soname, fileName string) bool {
+	const maxName = 255
+	return Stem(soname) == Stem(fileName) && len(soname) <= maxName && strings.Trim(soname[len(Stem(soname)):], ".0123456789") == ""
+}
