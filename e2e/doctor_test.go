@@ -36,6 +36,12 @@ func TestDoctorOnASoundHostAndImage(t *testing.T) {
 		"libcuda.so.1 is the host's, version "+version, "through LD_LIBRARY_PATH (needed by cuda-app)", "which the hook covers", "No faults.")
 }
 
+func TestDoctorKnowsTheHostsOwnFileUnderAnotherName(t *testing.T) {
+	s := newScene(t)
+	testbed.Must(s, os.Link(s.host.Path(testbed.SystemFolder+"/libcuda.so."+version), s.image.Mkdir("/driver")+"/libcuda.so.1"))
+	s.contains(s.cli("doctor", "--rootfs", s.image.Root, "--env", "LD_LIBRARY_PATH=/driver").OK(s), "libcuda.so.1 is the host's")
+}
+
 func TestDoctorFindsFaultsOfTheHost(t *testing.T) {
 	type fault struct {
 		cause func(testbed.Host)

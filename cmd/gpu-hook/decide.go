@@ -1,37 +1,72 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"path/filepath"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/engine"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
+// options lead every command from a request to a supply in the same way.
+type options struct {
+	hostRoot string
+	// skipFiles is for a route that leaves the libraries to the hook.
+	skipFiles bool
+}
+
+func optionsOf(c *cli.Context) options {
+	return options{hostRoot: given(c, "host-root").String("host-root")}
+}
+
+func (o options) nodesOnly() options {
+	o.skipFiles = true
+	return o
+}
+
+// program is how an engine is to call this program, with these options.
+func (o options) program() (engine.Program, error) {
+	path, err := os.Executable()
+	if err != nil || o.hostRoot == "" {
+		return engine.Program{Path: path}, err
+	}
+	root, err := filepath.Abs(o.hostRoot)
+	return engine.Program{Path: path, Flags: []string{"--host-root", root}}, err
+}
+
 // supplyFor answers a spec's request from the host. With no request there is no
 // supply, and the host is not even looked at.
-func supplyFor(c *cli.Context, spec *request.Spec) (*discover.Host, *plan.Supply, error) {
+func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, error) {
+	if other := engine.OtherTool(spec); other != "" {
+		logrus.Debugf("%q gives this container its driver", other)
+		return nil, nil, nil
+	}
 	wanted, err := request.FromSpec(spec)
 	if wanted == nil {
 		logrus.Debug("no GPU is requested")
 		return nil, nil, err
 	}
 	logrus.Debugf("request: %+v", *wanted)
-	host, driver, err := discoverFor(c, wanted)
+	host, driver, err := o.discoverFor(wanted)
 	if err != nil {
 		return nil, nil, err
 	}
-	supply, err := plan.Choose(wanted, driver)
+	supply, err := plan.Choose(spec, wanted, driver)
 	return host, supply, err
 }
 
 // supplyForFlags answers a request that was made on the command line.
-func supplyForFlags(c *cli.Context, devices, capabilities string) (*discover.Host, *plan.Supply, error) {
-	host, supply, err := supplyFor(c, specFromFlags(devices, capabilities))
+func (o options) supplyForFlags(devices, capabilities string) (*discover.Host, *plan.Supply, error) {
+	host, supply, err := o.supplyFor(specFromFlags(devices, capabilities))
 	if err == nil && supply == nil {
 		err = fmt.Errorf("%q asks for nothing; use all, auto, none or a list of GPUs", devices)
 	}
@@ -42,11 +77,12 @@ func specFromFlags(devices, capabilities string) *request.Spec {
 	return &request.Spec{Annotations: map[string]string{request.DevicesAnnotation: devices, request.CapabilitiesAnnotation: capabilities}}
 }
 
-func discoverFor(c *cli.Context, wanted *request.Request) (*discover.Host, *discover.Driver, error) {
-	host, err := openHost(c)
+func (o options) discoverFor(wanted *request.Request) (*discover.Host, *discover.Driver, error) {
+	host, err := discover.OpenHost(cmp.Or(o.hostRoot, "/"))
 	if err != nil {
 		return nil, nil, err
 	}
+	host.SkipFiles = o.skipFiles
 	driver, err := host.NVIDIA(wanted.Capabilities)
 	if err != nil {
 		return nil, nil, err
@@ -55,10 +91,19 @@ func discoverFor(c *cli.Context, wanted *request.Request) (*discover.Host, *disc
 	return host, driver, nil
 }
 
-func planFor(root *image.Root, spec *request.Spec, supply *plan.Supply) (*plan.Plan, error) {
+func planFor(root *image.Root, supply *plan.Supply) (*plan.Plan, error) {
 	facts, err := root.Survey(supply.Wanted())
 	if err != nil {
 		return nil, err
 	}
-	return plan.Build(supply, facts, spec)
+	return plan.Build(supply, facts)
+}
+
+// preview opens an unpacked image as every engine would show it, with a /dev of its own.
+func preview(spec *request.Spec, rootfs string) (root *image.Root, err error) {
+	if spec.Root.Path, err = filepath.Abs(rootfs); err != nil {
+		return nil, err
+	}
+	spec.Mounts = []specs.Mount{{Destination: "/dev", Type: "tmpfs"}}
+	return image.Preview(spec)
 }

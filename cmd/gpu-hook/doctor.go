@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/doctor"
-	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/engine"
+	"github.com/gpu-hook/gpu-hook/internal/engine/setup"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
@@ -27,7 +28,7 @@ func doctorCommand() *cli.Command {
 			"  gpu-hook doctor --rootfs \"$(podman image mount IMAGE)\" --env LD_LIBRARY_PATH=/opt/lib python3",
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "rootfs", Usage: "check the image that is unpacked in `DIR`"},
-			&cli.StringFlag{Name: "devices", Usage: "the `GPUS` to ask for, or void to see the image without the hook", DefaultText: "all, or auto on a node with no GPU"},
+			devicesFlag(", or void to see the image without the hook", "all, or auto on a node with no GPU"),
 			capabilitiesFlag(),
 			&cli.StringSliceFlag{Name: "env", Usage: "a variable of the container, as `NAME=VALUE`, or NAME to take yours", KeepSpace: true},
 			&cli.BoolFlag{Name: "read-only", Usage: "the container's root is read-only", DisableDefaultText: true},
@@ -74,7 +75,7 @@ func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
 		return nil, err
 	}
 	probe := cmp.Or(wanted, &request.Request{Mode: request.None, Capabilities: request.DefaultCapabilities})
-	host, driver, err := discoverFor(c, probe)
+	host, driver, err := optionsOf(c).discoverFor(probe)
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +84,19 @@ func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
 	}
 	report := new(doctor.Report)
 	report.CheckHost(host, driver, !asked && c.String("rootfs") == "")
+	var staleCDI []string
+	// A job sees only its own GPUs, and an image that is not booted none.
+	if driver.Module != "" && !slices.ContainsFunc(driver.GPUs, func(gpu discover.GPU) bool { return gpu.Unusable != "" }) {
+		if specs, err := optionsOf(c).cdiSpecs(engine.Program{}, "", false); err == nil {
+			staleCDI = setup.StaleCDI(host.Root(), specs)
+		}
+	}
+	report.CheckEngines(setup.Inspect(host.Root()), staleCDI)
 
 	start := doctor.Start{Spec: spec}
 	var supply *plan.Supply
 	if wanted != nil {
-		supply, start.Refusal = plan.Choose(wanted, driver)
+		supply, start.Refusal = plan.Choose(spec, wanted, driver)
 	}
 	if c.String("rootfs") == "" {
 		if asked && start.Refusal != nil {
@@ -95,16 +104,12 @@ func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
 		}
 		return report, nil
 	}
-	if spec.Root.Path, err = filepath.Abs(c.String("rootfs")); err != nil {
-		return nil, err
-	}
-	spec.Mounts = []specs.Mount{{Destination: "/dev", Type: "tmpfs"}} // as every engine has it
-	if start.Root, err = image.Preview(spec); err != nil {
+	if start.Root, err = preview(spec, c.String("rootfs")); err != nil {
 		return nil, err
 	}
 	defer start.Root.Close()
 	if supply != nil {
-		start.Plan, start.Refusal = planFor(start.Root, spec, supply)
+		start.Plan, start.Refusal = planFor(start.Root, supply)
 	}
 	if report.CheckRequest(start); start.Refusal == nil {
 		report.CheckProgram(start)

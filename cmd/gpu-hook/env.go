@@ -11,18 +11,26 @@ import (
 func envCommand() *cli.Command {
 	return &cli.Command{
 		Name:      "env",
-		Usage:     "print shell settings for a build, or for a stack with its own loader",
-		ArgsUsage: "build|preload",
-		Description: "build    where the CUDA toolkit and its stubs are, on a node with or without a driver\n" +
-			"preload  the smallest LD_PRELOAD that gives any loader the driver\n\n" +
-			"Example:\n\n  eval \"$(gpu-hook env build)\"",
-		Flags:  []cli.Flag{capabilitiesFlag()},
+		Usage:     "print shell settings for Apptainer, bubblewrap, a build or LD_PRELOAD",
+		ArgsUsage: "apptainer|bwrap|build|preload",
+		Description: "apptainer  gives `apptainer exec` the GPUs, with no --nv\n" +
+			"bwrap      a file of arguments that does so for bubblewrap\n" +
+			"build      where the CUDA toolkit and its stubs are, on a node with or without a driver\n" +
+			"preload    the smallest LD_PRELOAD that gives any loader the driver\n\n" +
+			"Example:\n\n  eval \"$(gpu-hook env apptainer)\"",
+		Flags: []cli.Flag{
+			devicesFlag(", for apptainer and bwrap", "all"),
+			capabilitiesFlag(),
+			&cli.StringFlag{Name: "rootfs", Usage: "the `DIR` that bwrap will bind on /", DefaultText: "/"},
+		},
 		Action: action(1, 1, env),
 	}
 }
 
 func env(c *cli.Context, operands []string) error {
-	write, known := map[string]func(*cli.Context, *script) error{"build": envBuild, "preload": envPreload}[operands[0]]
+	write, known := map[string]func(*cli.Context, *script) error{
+		"apptainer": envApptainer, "bwrap": envBwrap, "build": envBuild, "preload": envPreload,
+	}[operands[0]]
 	if !known {
 		return fmt.Errorf("there are no settings for %q; use one of %s", operands[0], c.Command.ArgsUsage)
 	}

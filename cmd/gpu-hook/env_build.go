@@ -10,7 +10,7 @@ import (
 )
 
 func envBuild(c *cli.Context, s *script) error {
-	host, supply, err := supplyForFlags(c, "none", "compute")
+	host, supply, err := optionsOf(c).supplyForFlags("none", "compute")
 	if err != nil {
 		return err
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
@@ -14,7 +13,7 @@ import (
 // environment, which under some runtimes is the image's.
 func sharedFlags() []cli.Flag {
 	return []cli.Flag{
-		&cli.StringFlag{Name: "host-root", Value: "/", Usage: "read the host's /proc, /sys, /dev and libraries under `DIR`"},
+		&cli.StringFlag{Name: "host-root", DefaultText: "/", Usage: "read the host's /proc, /sys, /dev and libraries under `DIR`"},
 		&cli.BoolFlag{Name: "debug", Usage: "log every step", DisableDefaultText: true},
 		&cli.StringFlag{Name: "log", Usage: "append the log to `FILE`"},
 	}
@@ -28,6 +27,10 @@ func capabilitiesFlag() cli.Flag {
 	return &cli.StringFlag{Name: "capabilities", Usage: "the driver's features, as a `LIST`, or all", DefaultText: request.DefaultCapabilities.String()}
 }
 
+func devicesFlag(usage, byDefault string) cli.Flag {
+	return &cli.StringFlag{Name: "devices", Usage: "the `GPUS` to ask for" + usage, DefaultText: byDefault}
+}
+
 // given returns the context in which a shared flag was set, wherever it stood.
 func given(c *cli.Context, flag string) *cli.Context {
 	for _, level := range c.Lineage() {
@@ -36,10 +39,6 @@ func given(c *cli.Context, flag string) *cli.Context {
 		}
 	}
 	return c
-}
-
-func openHost(c *cli.Context) (*discover.Host, error) {
-	return discover.OpenHost(given(c, "host-root").String("host-root"))
 }
 
 // action wraps a command that takes from least to most operands.

@@ -66,7 +66,7 @@ func link(c *cli.Context, operands []string) error {
 
 // installedDriver is for the commands that name the host's libraries and start no container.
 func installedDriver(c *cli.Context, capabilities string) (*discover.Host, *plan.Supply, error) {
-	host, supply, err := supplyForFlags(c, "none", capabilities)
+	host, supply, err := optionsOf(c).supplyForFlags("none", capabilities)
 	switch {
 	case err != nil:
 		return nil, nil, err

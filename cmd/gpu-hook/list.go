@@ -22,11 +22,7 @@ func listCommand() *cli.Command {
 }
 
 func list(c *cli.Context, _ []string) error {
-	host, err := openHost(c)
-	if err != nil {
-		return err
-	}
-	driver, err := host.NVIDIA(request.AllCapabilities)
+	_, driver, err := optionsOf(c).discoverFor(&request.Request{Capabilities: request.AllCapabilities})
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,10 @@ import (
 	"os"
 
 	"github.com/sirupsen/logrus"
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/gpu-hook/gpu-hook/internal/inode"
 )
 
 // openLog sends the log to a file or, with --debug alone, to standard error.
@@ -36,8 +39,10 @@ func reportFailure(err error) {
 		logrus.SetOutput(io.Discard)
 	}
 	logrus.Error(err)
-	fmt.Fprintln(os.Stderr, "gpu-hook:", printable(err.Error()))
+	printFailure(os.Stderr, err)
 }
+
+func printFailure(w io.Writer, err error) { fmt.Fprintln(w, "gpu-hook:", printable(err.Error())) }
 
 // systemLog copies warnings and errors to syslog, and so to the journal. A
 // runtime drops a hook's output on success, and crun on failure too.
@@ -56,4 +61,23 @@ func (l systemLog) Fire(entry *logrus.Entry) error {
 		fmt.Fprint(writer, printable("container "+l.container+": "+entry.Message))
 	}
 	return nil // a host need not run a logger
+}
+
+// asHook also shows a failure on the caller's own standard error, where the
+// caller has thrown ours away. crun and Podman do, and report only a status.
+func asHook(run func(*cli.Context, []string) error) func(*cli.Context, []string) error {
+	return func(c *cli.Context, operands []string) error {
+		err := run(c, operands)
+		if err == nil || err.Error() == "" {
+			return err
+		}
+		if ours, statErr := inode.Of(unix.Stderr); statErr == nil && ours.Is(unix.S_IFCHR) && ours.Major == 1 && ours.Minor == 3 {
+			const flags = os.O_WRONLY | os.O_APPEND | unix.O_NONBLOCK | unix.O_NOCTTY
+			if theirs, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), flags, 0); openErr == nil {
+				printFailure(theirs, err)
+				theirs.Close()
+			}
+		}
+		return err
+	}
 }

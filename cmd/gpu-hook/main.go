@@ -4,17 +4,23 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"runtime/debug"
+	"strings"
 
+	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpu-hook/gpu-hook/internal/engine"
 )
 
 // version is set by the Makefile.
 var version string
 
 func main() {
-	err := newApp().Run(os.Args)
+	err := run(os.Args)
 	if err == nil {
 		return
 	}
@@ -27,13 +33,28 @@ func main() {
 	os.Exit(1)
 }
 
+// run goes by the program's name first, because engines take a path and no arguments.
+func run(args []string) error {
+	switch name := filepath.Base(args[0]); name {
+	case engine.WrapperPrefix + "runc", engine.WrapperPrefix + "crun":
+		logrus.SetOutput(io.Discard)
+		return wrap(strings.TrimPrefix(name, engine.WrapperPrefix), args[1:])
+	case "ldconfig":
+		return ldconfig(args[1:])
+	}
+	return newApp().Run(args)
+}
+
 func newApp() *cli.App {
 	app := &cli.App{
-		Name:     "gpu-hook",
-		Usage:    "give a container the host's GPU driver",
-		Version:  buildVersion(),
-		Flags:    sharedFlags(),
-		Commands: []*cli.Command{prestartCommand(), listCommand(), planCommand(), doctorCommand(), linkCommand(), envCommand()},
+		Name:    "gpu-hook",
+		Usage:   "give a container the host's GPU driver",
+		Version: buildVersion(),
+		Flags:   sharedFlags(),
+		Commands: []*cli.Command{
+			listCommand(), doctorCommand(), planCommand(), installCommand(), uninstallCommand(), cdiCommand(), linkCommand(), envCommand(),
+			prestartCommand(), precreateCommand(), insideApptainerCommand(),
+		},
 		// Values such as --env's have commas of their own.
 		DisableSliceFlagSeparator: true,
 		HideHelpCommand:           true,

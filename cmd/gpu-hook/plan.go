@@ -27,7 +27,7 @@ func showPlan(c *cli.Context, operands []string) error {
 	if err != nil {
 		return err
 	}
-	_, supply, err := supplyFor(c, spec)
+	_, supply, err := optionsOf(c).supplyFor(spec)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func showPlan(c *cli.Context, operands []string) error {
 			return err
 		}
 		defer root.Close()
-		if p, err = planFor(root, spec, supply); err != nil {
+		if p, err = planFor(root, supply); err != nil {
 			return err
 		}
 	}
@@ -52,7 +52,7 @@ func showPlan(c *cli.Context, operands []string) error {
 
 func printPlan(out *report, p *plan.Plan) {
 	if p.Request == nil {
-		out.row("The bundle asks for no GPU, so the hook would change nothing. To ask, set the annotation " + request.DevicesAnnotation + ".")
+		out.row("The bundle asks for no GPU, or has NVIDIA's hook for it, so the hook would change nothing. To ask, set the annotation " + request.DevicesAnnotation + ".")
 		return
 	}
 	asked := string(p.Request.Mode)
@@ -97,6 +97,8 @@ func printPlan(out *report, p *plan.Plan) {
 	}
 	mounts("cover", p.Covers...)
 	for _, d := range p.Devices {
-		out.row("allow", d.Path, fmt.Sprintf("c %d:%d rw", d.Major, d.Minor), "lets the container open it")
+		if !d.InSpec {
+			out.row("allow", d.Path, fmt.Sprintf("c %d:%d %s", d.Major, d.Minor, d.Access), "lets the container open it")
+		}
 	}
 }

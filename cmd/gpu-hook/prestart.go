@@ -2,7 +2,10 @@ package main
 
 import (
 	"cmp"
+	"encoding/json"
+	"os"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 
@@ -20,7 +23,7 @@ func prestartCommand() *cli.Command {
 		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
 			"container's state on standard input. In config.json:\n\n" +
 			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
-		Action: action(0, 0, prestart),
+		Action: action(0, 0, asHook(prestart)),
 	}
 }
 
@@ -35,25 +38,43 @@ func prestart(c *cli.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	_, supply, err := supplyFor(c, spec)
+	_, supply, err := optionsOf(c).supplyFor(spec)
 	if supply == nil {
 		return err
 	}
 	container := mount.Container{PID: state.Pid}
-	if container.UID, container.GID, err = spec.RootIDs(); err != nil {
-		return err
+	if len(spec.Linux.UIDMappings) > 0 && !container.SharesUserNamespace() {
+		if os.Geteuid() != 0 {
+			return runAgainInside(container, state)
+		}
+		if container.UID, container.GID, err = spec.RootIDs(); err != nil {
+			return err
+		}
 	}
+	group := cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}
 	// The kernel takes about as long to verify a device filter as the mounts take.
 	allowed := make(chan error, 1)
-	go func() { allowed <- cgroup.Allow(state.Pid, supply.Devices()) }()
-	return cmp.Or(inject(container, spec, supply), <-allowed)
+	go func() { allowed <- group.Allow(supply.Devices()) }()
+	return cmp.Or(inject(container, supply), <-allowed)
 }
 
-func inject(container mount.Container, spec *request.Spec, supply *plan.Supply) error {
+func runAgainInside(container mount.Container, state specs.State) error {
+	input, err := json.Marshal(state)
+	if err != nil {
+		return err
+	}
+	status, err := container.RunAgainInside(input)
+	if status != 0 {
+		return cli.Exit("", status) // it has said why
+	}
+	return err
+}
+
+func inject(container mount.Container, supply *plan.Supply) error {
 	if err := container.Enter(); err != nil {
 		return err
 	}
-	root, err := image.Open(spec)
+	root, err := image.Open(supply.Spec)
 	if err != nil {
 		return err
 	}
@@ -61,7 +82,7 @@ func inject(container mount.Container, spec *request.Spec, supply *plan.Supply) 
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	p, err := planFor(root, spec, supply)
+	p, err := planFor(root, supply)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,7 @@ func Symlink(target, path string) error {
 }
 
 func replace(path string, create func(temporary string) error) error {
-	temporary := filepath.Join(filepath.Dir(path), ".gpu-hook.new")
+	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
 	_ = os.Remove(temporary) // usually absent
 	err := create(temporary)
 	if err == nil {

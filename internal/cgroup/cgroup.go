@@ -1,13 +1,13 @@
 // Package cgroup lets a container open devices. It trusts the runtime's own
-// filter, only ever adds to it, and leaves the cgroups above it alone.
+// filter, only ever adds to it, and leaves the cgroups above the container's alone.
 package cgroup
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/moby/sys/userns"
 	"github.com/opencontainers/cgroups"
@@ -19,29 +19,36 @@ import (
 
 const mountPoint = "/sys/fs/cgroup"
 
-// Allow adds devices to the filter of the cgroup that holds a process.
-func Allow(pid int, devices []plan.Device) error {
-	if len(devices) == 0 {
+// Container names the cgroup that a runtime has made.
+type Container struct {
+	PID int
+	ID  string
+	// CgroupsPath is the spec's.
+	CgroupsPath string
+}
+
+// Rootless reports whether this process, like the runtime that ran it, lacks the
+// privilege to filter devices.
+func Rootless() bool { return unix.Geteuid() != 0 || userns.RunningInUserNS() }
+
+// Allow adds devices to the container's filter, for as long as it runs.
+func (c Container) Allow(devices []plan.Device) error {
+	if len(devices) == 0 || Rootless() {
 		return nil
 	}
-	err := allow(pid, devices)
-	if errors.Is(err, fs.ErrPermission) && (unix.Geteuid() != 0 || userns.RunningInUserNS()) {
-		logrus.Debugf("a rootless container has no device filter of its own: %v", err)
-		return nil
-	}
-	if err != nil {
-		return fmt.Errorf("allow the GPU in the container's cgroup: %w; give the engine the device nodes instead, as with --device", err)
+	if err := c.allow(devices); err != nil {
+		return fmt.Errorf("allow the GPU in the container's cgroup: %w; have the engine add the nodes, through CDI or the runtime wrapper", err)
 	}
 	return nil
 }
 
-func allow(pid int, devices []plan.Device) error {
+func (c Container) allow(devices []plan.Device) error {
 	// What is mounted decides: /proc lists v1 controllers even in a v2 view.
 	controller := "devices"
 	if cgroups.IsCgroup2UnifiedMode() {
 		controller = ""
 	}
-	theirs, err := cgroups.ParseCgroupFile("/proc/" + strconv.Itoa(pid) + "/cgroup")
+	theirs, err := cgroups.ParseCgroupFile("/proc/" + strconv.Itoa(c.PID) + "/cgroup")
 	if err != nil {
 		return err
 	}
@@ -50,13 +57,21 @@ func allow(pid int, devices []plan.Device) error {
 		return err
 	}
 	group := theirs[controller]
-	if group == ours[controller] {
+	if strings.HasPrefix(ours[controller]+"/", strings.TrimSuffix(group, "/")+"/") {
 		// The filter there is the caller's, such as a job's, and is not ours to widen.
 		logrus.Debugf("the container has no cgroup of its own")
 		return nil
 	}
 	logrus.Debugf("allow %v in cgroup %q", devices, group)
-	if controller == "" {
+	if unit := c.scope(group); unit != "" {
+		if err := tellSystemd(unit, devices); err != nil {
+			logrus.Warnf("systemd could not be told of the GPU: %v; restart the container if a daemon-reload takes it away", err)
+		}
+	}
+	switch devices = slices.DeleteFunc(slices.Clone(devices), func(d plan.Device) bool { return d.InSpec }); {
+	case len(devices) == 0:
+		return nil
+	case controller == "":
 		return extendFilters(filepath.Join(mountPoint, group), devices)
 	}
 	return allowV1(group, devices)

@@ -87,6 +87,9 @@ type File struct {
 	ID inode.ID `json:"-"`
 }
 
+// OpenToAll reports whether any user may read and write a node.
+func (f File) OpenToAll() bool { return f.Mode&0o006 == 0o006 }
+
 // LoaderNames are the names by which programs ask for a library.
 func (f File) LoaderNames() []string {
 	names := append([]string{f.SONAME, f.LinkName}, f.Aliases...)

@@ -23,7 +23,13 @@ type search struct {
 }
 
 func (h *Host) findFiles(d *Driver, entries []entry, capabilities request.Capabilities) {
-	s := search{Host: h, driver: d, entries: entries, folders: h.libraryFolders(entries), tried: make(map[string]bool, len(entries))}
+	s := search{Host: h, driver: d, entries: entries, tried: make(map[string]bool, len(entries))}
+	if h.SkipFiles {
+		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.kind != Device })
+		s.entries = entries
+	} else {
+		s.folders = h.libraryFolders(entries)
+	}
 	d.Files = make([]File, 0, len(entries))
 	if d.Version = d.Module; d.Version == "" {
 		d.Version = s.installedVersion()

@@ -19,6 +19,9 @@ import (
 
 // Host is the tree that holds a machine's /proc, /sys, /dev and libraries.
 type Host struct {
+	// SkipFiles leaves out libraries and programs.
+	SkipFiles bool
+
 	root string
 	arch elfinfo.Arch
 }
@@ -57,6 +60,9 @@ func (h *Host) Inside(hostPath string) string {
 	}
 	return hostPath[len(h.root):]
 }
+
+// Root is the tree's path.
+func (h *Host) Root() string { return h.root }
 
 // Holds reports whether a path of this machine lies in the host's tree.
 func (h *Host) Holds(path string) bool { return h.root == "/" || strings.HasPrefix(path, h.root+"/") }

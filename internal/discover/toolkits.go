@@ -1,13 +1,21 @@
 package discover
 
 import (
+	"slices"
+
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/toolkit"
 )
 
 // Toolkits finds the host's CUDA toolkits; getenv may name some.
 func (h *Host) Toolkits(getenv func(string) string) []toolkit.Toolkit {
-	return toolkit.Place{Arch: h.arch, Glob: h.Glob, Getenv: getenv}.Find()
+	seen := map[string]bool{}
+	// /usr/local/cuda is a link to one of the others.
+	return slices.DeleteFunc(toolkit.Place{Arch: h.arch, Glob: h.Glob, Getenv: getenv}.Find(), func(t toolkit.Toolkit) bool {
+		stubs := h.resolve(t.Stubs)
+		defer func() { seen[stubs] = true }()
+		return seen[stubs]
+	})
 }
 
 // stub returns a toolkit's stub for a library, under the library's SONAME.

@@ -89,9 +89,9 @@ func (r *Report) checkFiles(driver *discover.Driver) {
 
 // checkPermissions matters because a bind keeps the host's owner and mode.
 func (r *Report) checkPermissions(file discover.File) {
-	const othersRead, othersWrite = 0o004, 0o002
+	const othersRead = 0o004
 	switch {
-	case file.Kind == discover.Device && file.Mode&(othersRead|othersWrite) != othersRead|othersWrite:
+	case file.Kind == discover.Device && !file.OpenToAll():
 		r.add(Note, "%s has mode %04o, so a rootless container needs its group", file.Name, file.Mode&0o777).
 			Fix = fmt.Sprintf("join group %d, and give Podman --group-add keep-groups", file.GID)
 	case file.Kind != discover.Device && file.Mode&othersRead == 0:

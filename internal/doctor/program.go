@@ -98,7 +98,7 @@ func (c programCheck) checkDriverLibrary(soname string, linked bool) {
 	switch {
 	case chosen == nil:
 		finding = c.add(Note, "%s is the image's own %s", soname, file)
-	case load.Object.Location == c.locate(chosen):
+	case load.Object.ID == chosen.ID():
 		finding = c.add(OK, "%s is %s", soname, describeCopy(chosen))
 		finding.Details = append(finding.Details, "file:  "+file, "why:   "+chosen.Reason)
 	default:
@@ -114,13 +114,6 @@ func (c programCheck) checkDriverLibrary(soname string, linked bool) {
 		finding.Details = append(finding.Details, "       the image has a copy of its own there, which the hook covers")
 	}
 	c.checkLoads(c.process.Loads[min(next+1, len(c.process.Loads)):])
-}
-
-func (c programCheck) locate(library *plan.Library) string {
-	if library.InImage {
-		return c.view.resolve(library.Path)
-	}
-	return onHost + library.Path
 }
 
 func describeCopy(library *plan.Library) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/inode"
 	"github.com/gpu-hook/gpu-hook/internal/ldcache"
 	"github.com/gpu-hook/gpu-hook/internal/loader"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
@@ -116,13 +117,17 @@ func (v *view) readObject(containerPath string) (object *loader.Object, err erro
 		if err != nil {
 			return nil, err
 		}
-		return describe(onHost+hostPath, parsed)
+		info, err := inode.Of(int(file.Fd()))
+		if err != nil {
+			return nil, err
+		}
+		return describe(onHost+hostPath, info.ID, parsed)
 	}
 	if v.hidden(resolved) {
 		return nil, loader.ErrAbsent
 	}
-	err = v.root.ReadELF(resolved, func(_ *image.Handle, parsed *elfinfo.File) error {
-		object, err = describe(resolved, parsed)
+	err = v.root.ReadELF(resolved, func(h *image.Handle, parsed *elfinfo.File) error {
+		object, err = describe(resolved, h.ID, parsed)
 		return err
 	})
 	if image.Absent(err) {
@@ -131,7 +136,7 @@ func (v *view) readObject(containerPath string) (object *loader.Object, err erro
 	return object, err
 }
 
-func describe(location string, file *elfinfo.File) (*loader.Object, error) {
+func describe(location string, id inode.ID, file *elfinfo.File) (*loader.Object, error) {
 	wants, err := file.VersionsNeeded()
 	if err != nil {
 		return nil, err
@@ -140,5 +145,5 @@ func describe(location string, file *elfinfo.File) (*loader.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &loader.Object{File: file, Location: location, Wants: wants, Offers: offers}, nil
+	return &loader.Object{File: file, Location: location, ID: id, Wants: wants, Offers: offers}, nil
 }

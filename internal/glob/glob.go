@@ -53,3 +53,8 @@ func (t Tree) Expand(pattern string) []string {
 }
 
 func hasPattern(s string) bool { return strings.ContainsAny(s, `*?[\`) }
+
+// Escape makes a path a pattern that matches only itself.
+func Escape(literal string) string {
+	return strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(literal)
+}

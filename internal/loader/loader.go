@@ -9,13 +9,15 @@ import (
 	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
+	"github.com/gpu-hook/gpu-hook/internal/inode"
 )
 
 // Object is an ELF file, read whole.
 type Object struct {
 	*elfinfo.File
-	// Location tells files apart: two paths to one file have the same.
+	// Location is the file's path with no links in it.
 	Location string
+	ID       inode.ID
 	Wants    []elfinfo.Version
 	Offers   []string
 }

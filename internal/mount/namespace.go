@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -27,7 +26,7 @@ type Container struct {
 // are there too.
 func (c Container) Enter() error {
 	runtime.LockOSThread()
-	namespace, err := unix.Open("/proc/"+strconv.Itoa(c.PID)+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	namespace, err := unix.Open(c.namespace("mnt"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open the mount namespace of process %d: %w; run the hook as root, while the runtime creates the container", c.PID, err)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
-	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // A device stays writable on a read-only mount, but the host's node cannot be
@@ -25,7 +24,6 @@ type builder struct {
 	*Plan
 	supply *Supply
 	facts  *image.Facts
-	spec   *request.Spec
 	// folder is the driver folder's path.
 	folder string
 	// touched holds the folders that are shadowed and the files that are covered.
@@ -34,14 +32,28 @@ type builder struct {
 	planned map[string]bool
 }
 
-// Build fits a supply into an image.
-func Build(supply *Supply, facts *image.Facts, spec *request.Spec) (*Plan, error) {
+// FileOptions are fileFlags in a spec's words.
+var FileOptions = []string{"bind", "ro", "nosuid", "nodev"}
+
+func newBuilder(supply *Supply, facts *image.Facts) *builder {
 	b := &builder{
 		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs, Devices: supply.Devices(), Warnings: slices.Clone(supply.Warnings)},
-		supply: supply, facts: facts, spec: spec, touched: map[inode.ID]bool{}, planned: make(map[string]bool, 64),
+		supply: supply, facts: facts, touched: map[inode.ID]bool{}, planned: make(map[string]bool, 64),
 	}
 	b.Mounts = make([]Mount, 0, len(supply.Nodes)+len(supply.Libraries)+len(supply.Programs))
 	b.chooseLibraries()
+	return b
+}
+
+// ChooseLibraries makes only the part of a plan that says which copies to use.
+func ChooseLibraries(supply *Supply, facts *image.Facts) *Plan { return newBuilder(supply, facts).Plan }
+
+// Build fits a supply into an image.
+func Build(supply *Supply, facts *image.Facts) (*Plan, error) {
+	b := newBuilder(supply, facts)
+	if mask, stale := supply.RenumberedMask(); stale {
+		b.warn("%s has the host's numbers; set it to %s", MaskVariable, mask)
+	}
 	if err := b.checkRequirements(); err != nil {
 		return nil, err
 	}
@@ -77,7 +89,7 @@ func (b *builder) placeFolder() error {
 
 func (b *builder) tmpfs(containerPath, reason string) Mount {
 	m := Mount{Mount: configs.Mount{Source: "gpu-hook", Destination: containerPath, Device: "tmpfs", Flags: fileFlags}, Reason: reason}
-	if label := b.spec.Linux.MountLabel; label != "" {
+	if label := b.supply.Spec.Linux.MountLabel; label != "" {
 		m.Data = fmt.Sprintf("context=%q", label)
 	}
 	return m

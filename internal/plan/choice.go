@@ -9,6 +9,7 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/inode"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
@@ -40,6 +41,9 @@ type Library struct {
 
 	file discover.File
 }
+
+// ID is the copy's inode, which a volume may show under another name too.
+func (l *Library) ID() inode.ID { return l.file.ID }
 
 // Loser is a compat library that is not used, and why.
 type Loser struct {

@@ -67,9 +67,13 @@ type File struct {
 	Reason  string `json:"reason"`
 }
 
-// Device is a character device that the container may read and write.
+// Device is a character device that the container may open.
 type Device struct {
-	Path  string `json:"path"`
-	Major uint32 `json:"major"`
-	Minor uint32 `json:"minor"`
+	Path     string `json:"path"`
+	HostPath string `json:"-"`
+	Major    uint32 `json:"major"`
+	Minor    uint32 `json:"minor"`
+	Access   string `json:"access"`
+	// InSpec means that the runtime has allowed it already.
+	InSpec bool `json:"inSpec,omitempty"`
 }

@@ -15,6 +15,7 @@ import (
 
 // Supply is the host's answer to a request, whatever the image.
 type Supply struct {
+	Spec      *request.Spec
 	Request   *request.Request
 	Driver    *discover.Driver
 	GPUs      []discover.GPU
@@ -27,12 +28,12 @@ type Supply struct {
 }
 
 // Choose picks the GPUs and files for a request, or says why it cannot be met.
-func Choose(r *request.Request, driver *discover.Driver) (*Supply, error) {
+func Choose(spec *request.Spec, r *request.Request, driver *discover.Driver) (*Supply, error) {
 	gpus, err := chooseGPUs(r, driver)
 	if err != nil {
 		return nil, err
 	}
-	s := &Supply{Request: r, Driver: driver, GPUs: gpus}
+	s := &Supply{Spec: spec, Request: r, Driver: driver, GPUs: gpus}
 	// With no GPU to use, the container takes whatever there is.
 	if len(gpus) > 0 && len(driver.Missing) > 0 {
 		return nil, Explain(driver, driver.Missing[0])
@@ -45,17 +46,13 @@ func Choose(r *request.Request, driver *discover.Driver) (*Supply, error) {
 	if r.Mode == request.Auto && len(gpus) == 0 && len(driver.GPUs) > 0 {
 		s.Warnings = append(s.Warnings, "starting without a GPU, because of "+unusable(driver.GPUs[0]).Error())
 	}
-	for _, gpu := range gpus {
-		s.Nodes = append(s.Nodes, gpu.Node)
-	}
+	s.Nodes = s.NodesFor(gpus)
 	for _, file := range driver.Files {
-		switch {
-		case file.Kind == discover.Library:
+		switch file.Kind {
+		case discover.Library:
 			s.Libraries = append(s.Libraries, file)
-		case file.Kind == discover.Program:
+		case discover.Program:
 			s.Programs = append(s.Programs, file)
-		case len(gpus) > 0:
-			s.Nodes = append(s.Nodes, file)
 		}
 	}
 	return s, nil
@@ -77,16 +74,6 @@ func Explain(driver *discover.Driver, missing discover.Missing) error {
 	}
 	return errors.New("the NVIDIA module is loaded, but " + missing.Name + "." + driver.Version +
 		" is not on the host; install the driver's libraries, or add their folder to /etc/ld.so.conf.d and run ldconfig")
-}
-
-// Devices are the nodes that the container's device filter has yet to allow.
-func (s *Supply) Devices() (devices []Device) {
-	for _, node := range s.Nodes {
-		if !slices.ContainsFunc(s.Request.Granted, func(g request.Grant) bool { return g.Ruled && granted(g, node) }) {
-			devices = append(devices, Device{Path: node.Name, Major: node.Major, Minor: node.Minor})
-		}
-	}
-	return devices
 }
 
 // Wanted says what Build needs to know of the image.

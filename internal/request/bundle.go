@@ -21,13 +21,18 @@ const maxDocument = 8 << 20
 // Spec is the part of specs.Spec that this program reads. encoding/json's
 // set-up for the whole type would cost a fifth of a start's budget.
 type Spec struct {
+	// Source is the whole document.
+	Source []byte `json:"-"`
+
 	Annotations map[string]string
+	Hooks       struct{ Prestart, CreateRuntime, CreateContainer []specs.Hook }
 	Root        specs.Root
 	Mounts      []specs.Mount
 	Process     struct {
 		Args         []string
 		Env          []string
 		Cwd          string
+		User         struct{ AdditionalGids []uint32 }
 		Capabilities struct{ Bounding []string }
 	}
 	Linux struct {
@@ -37,13 +42,14 @@ type Spec struct {
 		GIDMappings []specs.LinuxIDMapping
 		MaskedPaths []string
 		MountLabel  string
+		CgroupsPath string
 	}
 }
 
 // ReadState decodes the state that a runtime writes to a hook.
 func ReadState(r io.Reader) (specs.State, error) {
 	var state specs.State
-	err := decode(r, &state)
+	_, err := decode(r, &state)
 	switch {
 	case err != nil:
 	case state.Bundle == "":
@@ -57,24 +63,33 @@ func ReadState(r io.Reader) (specs.State, error) {
 		err, configs.Prestart, configs.CreateRuntime)
 }
 
-// ReadSpec decodes a bundle's config.json, and makes its paths absolute.
+// ReadSpec decodes a bundle's config.json.
 func ReadSpec(bundle string) (*Spec, error) {
-	bundle, err := filepath.Abs(bundle)
-	if err != nil {
-		return nil, err
-	}
-	file, err := os.Open(filepath.Join(bundle, "config.json"))
+	return ReadSpecFile(filepath.Join(bundle, "config.json"), bundle)
+}
+
+// ReadSpecFile decodes a bundle's spec from a file of any name.
+func ReadSpecFile(name, bundle string) (*Spec, error) {
+	file, err := os.Open(name)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name the folder of an OCI bundle", err)
 	}
 	defer file.Close()
+	return DecodeSpec(file, name, bundle)
+}
 
+// DecodeSpec reads the spec called name, and makes its paths absolute.
+func DecodeSpec(r io.Reader, name, bundle string) (*Spec, error) {
+	bundle, err := filepath.Abs(bundle)
+	if err != nil {
+		return nil, err
+	}
 	spec := new(Spec)
-	if err = decode(file, spec); err == nil && spec.Root.Path == "" {
+	if spec.Source, err = decode(r, spec); err == nil && spec.Root.Path == "" {
 		err = errors.New("root.path is missing")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read %q: %w; correct it, or make a new one with `runc spec`", file.Name(), err)
+		return nil, fmt.Errorf("read %q: %w; correct it, or make a new one with `runc spec`", name, err)
 	}
 	absolute := func(path *string) {
 		if !filepath.IsAbs(*path) {
@@ -92,15 +107,25 @@ func ReadSpec(bundle string) (*Spec, error) {
 	return spec, nil
 }
 
-func decode(r io.Reader, into any) error {
+func decode(r io.Reader, into any) ([]byte, error) {
 	var data bytes.Buffer
 	if _, err := data.ReadFrom(io.LimitReader(r, maxDocument+1)); err != nil {
-		return err
+		return nil, err
 	}
 	if data.Len() > maxDocument {
-		return fmt.Errorf("it is larger than %d MiB", maxDocument>>20)
+		return nil, fmt.Errorf("it is larger than %d MiB", maxDocument>>20)
 	}
-	return json.Unmarshal(bytes.TrimPrefix(data.Bytes(), []byte("\ufeff")), into)
+	return data.Bytes(), json.Unmarshal(bytes.TrimPrefix(data.Bytes(), []byte("\ufeff")), into)
+}
+
+// HasOwnDev reports whether the spec gives the container a new tmpfs on /dev.
+func (s *Spec) HasOwnDev() bool {
+	for _, m := range slices.Backward(s.Mounts) {
+		if m.Destination == "/dev" {
+			return m.Type == "tmpfs" && !IsBind(m)
+		}
+	}
+	return false
 }
 
 // IsBind reports whether a mount brings in a path of the host.

@@ -18,9 +18,24 @@ const nvidiaLastMinor = 253
 type Grant struct {
 	Major uint32 `json:"major"`
 	Minor uint32 `json:"minor"`
-	// Ruled means that the spec has settled the access, which may be less than
-	// read and write. The hook then leaves it alone.
-	Ruled bool `json:"-"`
+	// Bound means that it is a mount, which anyone who may add a volume can ask
+	// for. So it never gains access through the hook.
+	Bound bool `json:"-"`
+}
+
+// RuleNames reports whether a rule is for this character device alone.
+func RuleNames(rule specs.LinuxDeviceCgroup, major, minor uint32) bool {
+	return rule.Type != "b" && rule.Major != nil && *rule.Major == int64(major) && rule.Minor != nil && *rule.Minor == int64(minor)
+}
+
+// RuleFor returns the spec's last rule that is for this device alone.
+func (s *Spec) RuleFor(major, minor uint32) (specs.LinuxDeviceCgroup, bool) {
+	for _, rule := range slices.Backward(s.Linux.Resources.Devices) {
+		if RuleNames(rule, major, minor) {
+			return rule, true
+		}
+	}
+	return specs.LinuxDeviceCgroup{}, false
 }
 
 // grants finds the GPU nodes in the spec. A privileged container is given all
@@ -32,11 +47,8 @@ func (s *Spec) grants() []Grant {
 		if major != NVIDIAMajor || minor < 0 || minor > nvidiaLastMinor {
 			return
 		}
-		ruled := slices.ContainsFunc(s.Linux.Resources.Devices, func(rule specs.LinuxDeviceCgroup) bool {
-			return rule.Major != nil && *rule.Major == major && rule.Minor != nil && *rule.Minor == minor
-		})
-		if ruled || !privileged {
-			granted = append(granted, Grant{Major: uint32(major), Minor: uint32(minor), Ruled: ruled || bound})
+		if _, ruled := s.RuleFor(uint32(major), uint32(minor)); ruled || !privileged {
+			granted = append(granted, Grant{Major: uint32(major), Minor: uint32(minor), Bound: bound})
 		}
 	}
 	for _, device := range s.Linux.Devices {
@@ -44,8 +56,7 @@ func (s *Spec) grants() []Grant {
 			add(device.Major, device.Minor, false)
 		}
 	}
-	// Rootless engines cannot make nodes, so they bind them. Anyone who may add
-	// a volume can do the same, so a bind never gains access through the hook.
+	// Rootless engines cannot make nodes, so they bind them.
 	for _, m := range s.Mounts {
 		if number, ok := strings.CutPrefix(m.Source, "/dev/nvidia"); ok && IsBind(m) {
 			if minor, err := strconv.ParseInt(number, 10, 32); err == nil {

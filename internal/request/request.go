@@ -69,6 +69,11 @@ func FromSpec(spec *Spec) (*Request, error) {
 	return r, nil
 }
 
+// AsksByVariable reports whether NVIDIA's own hook would act on the container.
+func (s *Spec) AsksByVariable() bool {
+	return parseDevices(s.Getenv(DevicesVariable), DevicesVariable) != nil
+}
+
 // setting returns the annotation, or else the variable, and says which.
 func (s *Spec) setting(annotation, variable string) (value, origin string) {
 	if value := s.Annotations[annotation]; strings.TrimSpace(value) != "" {

@@ -9,7 +9,7 @@ import (
 func describe(t *testing.T, config string) string {
 	t.Helper()
 	spec := new(Spec)
-	if err := decode(strings.NewReader(config), spec); err != nil {
+	if _, err := decode(strings.NewReader(config), spec); err != nil {
 		t.Fatal(err)
 	}
 	r, err := FromSpec(spec)
@@ -47,12 +47,12 @@ func TestWhoGetsAGPU(t *testing.T) {
 	linux := func(rules string) string { return `"linux": {` + node + `, "resources": {"devices": [` + rules + `]}}` }
 	for name, c := range map[string]struct{ spec, want string }{
 		"a node with no rule":           {linux("") + "," + variable, "listed[] [{195 3 false}]"},
-		"a node with a narrow rule":     {linux(rule), "listed[] [{195 3 true}]"},
+		"a node with a narrow rule":     {linux(rule), "listed[] [{195 3 false}]"},
 		"a bound node":                  {bound, "listed[] [{195 3 true}]"},
 		"privileged":                    {linux(blanket), "nothing"},
 		"privileged, then denied":       {linux(blanket + `, {"allow": false, "access": "rwm"}`), "listed[] [{195 3 false}]"},
 		"privileged, with a variable":   {linux(blanket) + "," + variable, "all[] []"},
-		"privileged, with a CDI device": {linux(blanket + "," + rule), "listed[] [{195 3 true}]"},
+		"privileged, with a CDI device": {linux(blanket + "," + rule), "listed[] [{195 3 false}]"},
 		"privileged and rootless":       {bound + `, "process": {"capabilities": {"bounding": ["CAP_SYS_ADMIN"]}}`, "nothing"},
 		"a pod's variable":              {`"annotations": {` + kubernetes + `},` + variable, "nothing"},
 		"a CRI-O pod's variable":        {`"annotations": {"io.kubernetes.pod.namespace": "x"},` + variable, "nothing"},

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
+	"github.com/gpu-hook/gpu-hook/internal/glob"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
@@ -58,7 +59,7 @@ func (p Place) Find() []Toolkit {
 	var found []Toolkit
 	for _, root := range p.roots() {
 		for _, layout := range []string{"lib64", "targets/" + targets + "-linux/lib", "lib", "lib/" + p.Arch.Triplet()} {
-			for _, stub := range p.Glob(path.Join(escape(root), layout, "stubs/libcuda.so")) {
+			for _, stub := range p.Glob(path.Join(glob.Escape(root), layout, "stubs/libcuda.so")) {
 				if !slices.ContainsFunc(found, func(t Toolkit) bool { return t.Root == root }) {
 					found = append(found, Toolkit{Root: root, Stubs: path.Dir(stub)})
 				}
@@ -72,16 +73,16 @@ func (p Place) roots() (roots []string) {
 	var patterns []string
 	for _, name := range variables {
 		if root := p.Getenv(name); path.IsAbs(root) {
-			patterns = append(patterns, escape(path.Clean(root)))
+			patterns = append(patterns, glob.Escape(path.Clean(root)))
 		}
 	}
 	if root := p.Getenv("NVHPC_ROOT"); path.IsAbs(root) {
-		patterns = append(patterns, path.Join(escape(root), "cuda/[0-9]*"))
+		patterns = append(patterns, path.Join(glob.Escape(root), "cuda/[0-9]*"))
 	}
 	for folder := range strings.SplitSeq(p.Getenv("PATH"), ":") {
-		if path.IsAbs(folder) && len(p.Glob(path.Join(escape(folder), "nvcc"))) > 0 {
+		if path.IsAbs(folder) && len(p.Glob(path.Join(glob.Escape(folder), "nvcc"))) > 0 {
 			// The HPC SDK keeps its nvcc in compilers/bin, beside its toolkits.
-			root := escape(path.Dir(path.Clean(folder)))
+			root := glob.Escape(path.Dir(path.Clean(folder)))
 			patterns = append(patterns, root, path.Join(root, "../cuda/[0-9]*"))
 		}
 	}
@@ -112,5 +113,3 @@ func (p Place) CompatFolders() []string {
 func numbersIn(root string) string {
 	return strings.Join(strings.FieldsFunc(root, func(c rune) bool { return c < '0' || c > '9' }), ".")
 }
-
-var escape = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace

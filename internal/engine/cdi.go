@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"encoding/json"
+	"path"
+	"slices"
+	"strconv"
+
+	"github.com/opencontainers/runc/libcontainer/configs"
+	cdi "tags.cncf.io/container-device-interface/specs-go"
+
+	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/plan"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// CDIKind is the kind of a vendor's devices.
+func CDIKind(vendor string) string { return vendor + ".com/gpu" }
+
+// CDIFileName is that of a vendor's spec in a folder such as /etc/cdi.
+func CDIFileName(vendor string) string { return "gpu-hook-" + vendor + ".json" }
+
+// CDI describes a supply of all GPUs. It names nodes without their numbers, and
+// no library, so neither a driver upgrade nor a module reload makes it stale.
+// withMounts names the libraries instead of the hook.
+func CDI(supply *plan.Supply, program Program, withMounts bool) ([]byte, error) {
+	spec := cdi.Spec{Kind: CDIKind(supply.Driver.Vendor)}
+	// The nodes are the request. "void" keeps an image's own variable, and
+	// NVIDIA's runtime, from adding to it.
+	add := func(name, variable string, gpus ...discover.GPU) {
+		edits := cdi.ContainerEdits{Env: []string{request.DevicesVariable + "=" + variable}}
+		for _, node := range supply.NodesFor(gpus) {
+			entry := &cdi.DeviceNode{Path: node.Name, Permissions: "rw"}
+			if node.HostPath != node.Name {
+				entry.HostPath = node.HostPath
+			}
+			edits.DeviceNodes = append(edits.DeviceNodes, entry)
+		}
+		spec.Devices = append(spec.Devices, cdi.Device{Name: name, ContainerEdits: edits})
+	}
+	for _, gpu := range supply.GPUs {
+		add(strconv.Itoa(gpu.Index), "void", gpu)
+		if gpu.UUID != "" {
+			add(gpu.UUID, "void", gpu)
+		}
+	}
+	add(string(request.None), string(request.None))
+	if len(supply.GPUs) == 0 {
+		add(string(request.Auto), string(request.None))
+	} else {
+		add(string(request.Auto), "void", supply.GPUs...)
+		add(string(request.All), "void", supply.GPUs...)
+	}
+
+	if withMounts {
+		spec.ContainerEdits.Mounts = cdiMounts(supply)
+	} else {
+		hook := program.Hook("prestart")
+		spec.ContainerEdits.Hooks = []*cdi.Hook{{HookName: string(configs.CreateRuntime), Path: hook.Path, Args: hook.Args, Env: hook.Env, Timeout: hook.Timeout}}
+	}
+	var err error
+	if spec.Version, err = cdi.MinimumRequiredVersion(&spec); err != nil {
+		return nil, err
+	}
+	text, err := json.MarshalIndent(spec, "", "  ")
+	return append(text, '\n'), err
+}
+
+// cdiMounts has no cache to help it, so each library goes, under the names that
+// programs ask for, into the default folders of both Debian and RHEL.
+func cdiMounts(supply *plan.Supply) (mounts []*cdi.Mount) {
+	add := func(file discover.File, containerPath string) {
+		mounts = append(mounts, &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: slices.Clone(plan.FileOptions)})
+	}
+	for _, library := range supply.Libraries {
+		for _, name := range library.LoaderNames() {
+			add(library, path.Join("/usr/lib", name))
+			add(library, path.Join("/usr/lib64", name))
+		}
+	}
+	for _, program := range supply.Programs {
+		add(program, path.Join("/usr/bin", program.Name))
+	}
+	return mounts
+}
+
+// CDIDevices pairs each name in a spec with its first node, which is the GPU's.
+func CDIDevices(text []byte) (pairs []string) {
+	var spec cdi.Spec
+	_ = json.Unmarshal(text, &spec) // a damaged spec has no devices
+	for _, device := range spec.Devices {
+		if nodes := device.ContainerEdits.DeviceNodes; len(nodes) > 0 && nodes[0] != nil {
+			pairs = append(pairs, device.Name+"="+nodes[0].Path)
+		}
+	}
+	return pairs
+}

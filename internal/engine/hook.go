@@ -1,0 +1,68 @@
+// Package engine gives Docker, Podman, containerd, CDI and Apptainer what they
+// need to start a container with a GPU. It trusts the engine's spec, and makes
+// no decision that package plan makes.
+package engine
+
+import (
+	"os"
+	"path"
+	"slices"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// The names by which engines call this program.
+const (
+	// DockerHookName is what `docker run --gpus` looks for on dockerd's PATH.
+	DockerHookName = "nvidia-container-runtime-hook"
+	// WrapperPrefix, and a runtime's name, make the name of its wrapper.
+	WrapperPrefix = "gpu-hook-"
+)
+
+// Program is how an engine runs gpu-hook.
+type Program struct {
+	Path string
+	// Flags go with every call.
+	Flags []string
+}
+
+// hookTimeout, in seconds, outlasts the wait for a shared root's lock.
+const hookTimeout = 60
+
+// Hook is the OCI hook that runs a command. It has an environment of its own,
+// because with none some runtimes pass on the image's.
+func (p Program) Hook(command string) specs.Hook {
+	return specs.Hook{Path: p.Path, Args: slices.Concat([]string{"gpu-hook", command}, p.Flags), Env: []string{"PATH=/usr/bin"}, Timeout: new(hookTimeout)}
+}
+
+func isDockerHook(hook specs.Hook) bool {
+	name := path.Base(hook.Path)
+	return name == DockerHookName || name == "nvidia-container-toolkit"
+}
+
+func isThisProgram(file string) bool {
+	theirs, err := os.Stat(file)
+	if err != nil {
+		return false
+	}
+	ours, err := os.Stat("/proc/self/exe")
+	return err == nil && os.SameFile(theirs, ours)
+}
+
+// OtherTool names the hook of NVIDIA's that gives this container its driver, if
+// there is one. Then gpu-hook stands aside.
+func OtherTool(spec *request.Spec) string {
+	for _, hook := range spec.Hooks.CreateContainer {
+		if name := path.Base(hook.Path); name == "nvidia-cdi-hook" || name == "nvidia-ctk" {
+			return hook.Path
+		}
+	}
+	for _, hook := range spec.Hooks.Prestart {
+		if isDockerHook(hook) && spec.AsksByVariable() && !isThisProgram(hook.Path) {
+			return hook.Path
+		}
+	}
+	return ""
+}

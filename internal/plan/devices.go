@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// NodesFor lists the nodes that some of the supply's GPUs need.
+func (s *Supply) NodesFor(gpus []discover.GPU) (nodes []discover.File) {
+	for _, gpu := range gpus {
+		nodes = append(nodes, gpu.Node)
+	}
+	for _, file := range s.Driver.Files {
+		if file.Kind == discover.Device && len(gpus) > 0 {
+			nodes = append(nodes, file)
+		}
+	}
+	return nodes
+}
+
+// Devices are the nodes that the container may open, less those that need no rule.
+func (s *Supply) Devices() (devices []Device) {
+	for _, node := range s.Nodes {
+		d := Device{Path: node.Name, HostPath: node.HostPath, Major: node.Major, Minor: node.Minor, Access: "rw"}
+		rule, ruled := s.Spec.RuleFor(node.Major, node.Minor)
+		bound := slices.ContainsFunc(s.Request.Granted, func(g request.Grant) bool { return g.Bound && granted(g, node) })
+		switch {
+		case ruled && rule.Allow:
+			// The spec has settled the access, which may be less than read and write.
+			d.Access, d.InSpec = rule.Access, true
+		case ruled || bound:
+			continue
+		}
+		devices = append(devices, d)
+	}
+	return devices
+}
+
+// MaskVariable makes CUDA use only some of the GPUs that it can open.
+const MaskVariable = "CUDA_VISIBLE_DEVICES"
+
+// RenumberedMask mends a mask that a job passed on with the host's numbers, such
+// as 4,5. In the container those GPUs are 0 and 1, and CUDA would find none.
+func (s *Supply) RenumberedMask() (mask string, stale bool) {
+	items := strings.Split(s.Spec.Getenv(MaskVariable), ",")
+	for _, numberOf := range []func(discover.GPU) int{func(g discover.GPU) int { return g.Index }, func(g discover.GPU) int { return g.HostIndex }} {
+		var inside []string
+		stale = false
+		for _, item := range items {
+			index, isIndex := parseIndex(item)
+			if at := slices.IndexFunc(s.GPUs, func(g discover.GPU) bool { return numberOf(g) == index }); isIndex && at >= 0 {
+				inside, stale = append(inside, strconv.Itoa(at)), stale || index >= len(s.GPUs)
+			}
+		}
+		if len(inside) == len(items) {
+			return strings.Join(inside, ","), stale
+		}
+	}
+	return "", false
+}
