@@ -1,4 +1,6 @@
 version: "2"
+run:
+  build-tags: [engines]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, gocritic, intrange, misspell, nilerr, nolintlint, revive, unconvert, unparam, usestdlibvars]

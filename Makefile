@@ -3,7 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build demo test lint bench check-gpu deps clean FORCE
+.PHONY: build demo test test-engines lint bench check-gpu deps clean FORCE
 
 build: bin/gpu-hook
 
@@ -20,6 +20,10 @@ demo: bin/demo
 test: deps
 	go test -count=1 -timeout 14m $(TESTFLAGS) ./...
 
+test-engines:
+	@scripts/deps engines
+	go test -count=1 -timeout 14m -tags engines -run '^TestEngine' $(TESTFLAGS) ./e2e
+
 bench: bin/bench
 	@scripts/deps run
 	@bin/bench $(BENCHFLAGS)
@@ -32,7 +36,7 @@ deps:
 	@scripts/deps test
 
 lint:
-	go vet ./...
+	go vet -tags engines ./...
 	go run $(GOLANGCI_LINT) run ./...
 
 clean:

@@ -31,7 +31,6 @@ func TestDoctorOnASoundHostAndImage(t *testing.T) {
 	s.image.AddCompat("/usr/local/cuda-13.2/compat", "575.57.08", "12.9", "570")
 	defer s.unchanged(s.image, s.host.Tree)()
 	report := s.cli("doctor", "--rootfs", s.image.Root, "cuda-app", "--env", "LD_LIBRARY_PATH="+testbed.Stubs, "--env", "NVIDIA_REQUIRE_CUDA=brand=nvidia,cuda>=12").OK(s)
-	t.Log("\n" + report)
 	s.contains(report, "module "+version+" is loaded, for CUDA up to 13.0", "GPU 2: NVIDIA H100", "requirements are met", "not newer than the host's",
 		"libcuda.so.1 is the host's, version "+version, "through LD_LIBRARY_PATH (needed by cuda-app)", "which the hook covers", "No faults.")
 }

@@ -84,11 +84,11 @@ func TestBadStateAndBadSpec(t *testing.T) {
 	c := s.gpu()
 	c.Save()
 	for state, cause := range map[string]string{
-		``:                                   "unexpected end of JSON",
-		`{"pid": 1`:                          "unexpected end of JSON",
-		`{"pid": 1}`:                         "names no bundle",
-		`{"bundle": "/"}`:                    "names no process",
-		`{"pid": 1, "bundle": "/no/bundle"}`: "no such file",
+		``:                                    "unexpected end of JSON",
+		`{"pid": 1`:                           "unexpected end of JSON",
+		`{"pid": 1}`:                          "names no bundle",
+		`{"bundle": "` + c.Bundle.Root + `"}`: "names no process",
+		`{"pid": 1, "bundle": "/no/bundle"}`:  "no such file",
 		`{"pid": 1, "bundle": "` + broken.Root + `"}`:          "cannot unmarshal string",
 		`{"pid": 99999999, "bundle": "` + c.Bundle.Root + `"}`: "process 99999999",
 	} {
@@ -102,19 +102,30 @@ func TestBadStateAndBadSpec(t *testing.T) {
 	}
 }
 
-// crun shows only a hook's exit code.
-func TestAFailureReachesTheSystemLog(t *testing.T) {
-	s := sceneOn(t, "crun", testbed.V1)
-	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "/dev/log"}) // in the bed's own /dev
+// journal listens where the system's logger would, in the bed's own /dev. The
+// result returns the next message.
+func (s *scene) journal() func() string {
+	socket, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: "/dev/log"})
 	testbed.Must(s, err)
-	defer socket.Close()
-	c := s.plain().Ask("7")
-	if c.Run("true").Err == nil {
-		t.Fatal("the container started")
+	s.Cleanup(func() { socket.Close() })
+	testbed.Must(s, os.Chmod("/dev/log", 0o666))
+	return func() string {
+		testbed.Must(s, socket.SetReadDeadline(time.Now().Add(time.Minute)))
+		for message := make([]byte, 1<<16); ; {
+			n, err := socket.Read(message)
+			testbed.Must(s, err)
+			if text := string(message[:n]); strings.Contains(text, "gpu-hook[") {
+				return text
+			}
+		}
 	}
-	message := make([]byte, os.Getpagesize())
-	testbed.Must(s, socket.SetReadDeadline(time.Now().Add(time.Minute)))
-	n, err := socket.Read(message)
-	testbed.Must(s, err)
-	s.contains(string(message[:n]), "gpu-hook[", "container "+c.ID, `unknown GPU "7"`)
+}
+
+// crun throws a hook's output away, and reports only its exit code.
+func TestAFailureReachesTheUserAndTheJournal(t *testing.T) {
+	onEachRuntime(t, func(s *scene) {
+		journal, c := s.journal(), s.plain().Ask("7")
+		s.refused(c, "unknown GPU")
+		s.contains(journal(), "container "+c.ID, `unknown GPU "7"`)
+	})
 }

@@ -13,6 +13,16 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/engine"
 )
 
+// startupScript first does what Apptainer would have done for a bare root, had
+// this script not made its folder exist.
+const startupScript = `if ! test -f /.singularity.d/env/99-base.sh; then
+	export PATH="${PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}"
+	if test -f /environment; then . /environment; fi
+	. /.inject-apptainer-env.sh
+fi
+eval "$(%s/gpu-hook %s %s)"
+`
+
 // envApptainer cannot know the image, so it also sends this program in, to make
 // the choices that depend on the image when the container starts.
 func envApptainer(c *cli.Context, s *script) error {
@@ -28,7 +38,7 @@ func envApptainer(c *cli.Context, s *script) error {
 	if err != nil {
 		return err
 	}
-	startup, err := keepFile("startup.sh", fmt.Appendf(nil, "eval \"$(%s/gpu-hook %s %s)\"\n", engine.ApptainerFolder, insideCommand, quote(string(summary))))
+	startup, err := keepFile("startup.sh", fmt.Appendf(nil, startupScript, engine.ApptainerFolder, insideCommand, quote(string(summary))))
 	if err != nil {
 		return err
 	}

@@ -2,9 +2,11 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
+	"fmt"
 	"os"
 
+	"github.com/moby/sys/userns"
+	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
@@ -21,7 +23,7 @@ func prestartCommand() *cli.Command {
 		Name:  "prestart",
 		Usage: "the hook: give the container its GPUs",
 		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
-			"container's state on standard input. In config.json:\n\n" +
+			"container's state on standard input; a rootless one at createContainer. In config.json:\n\n" +
 			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
 		Action: action(0, 0, asHook(prestart)),
 	}
@@ -42,14 +44,9 @@ func prestart(c *cli.Context, _ []string) error {
 	if supply == nil {
 		return err
 	}
-	container := mount.Container{PID: state.Pid}
-	if len(spec.Linux.UIDMappings) > 0 && !container.SharesUserNamespace() {
-		if os.Geteuid() != 0 {
-			return runAgainInside(container, state)
-		}
-		if container.UID, container.GID, err = spec.RootIDs(); err != nil {
-			return err
-		}
+	container, err := locate(state, spec)
+	if err != nil {
+		return err
 	}
 	group := cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}
 	// The kernel takes about as long to verify a device filter as the mounts take.
@@ -58,16 +55,19 @@ func prestart(c *cli.Context, _ []string) error {
 	return cmp.Or(inject(container, supply), <-allowed)
 }
 
-func runAgainInside(container mount.Container, state specs.State) error {
-	input, err := json.Marshal(state)
-	if err != nil {
-		return err
+// locate also serves the createContainer stage, at which the hook runs inside
+// the container's namespaces. Only there may a rootless runtime's hook mount.
+func locate(state specs.State, spec *request.Spec) (container mount.Container, err error) {
+	// At that stage runc names the hook's own parent, and crun no process.
+	if state.Pid > 0 && state.Pid != os.Getppid() {
+		container.PID = state.Pid
+		container.UID, container.GID, err = spec.RootIDs()
+		return container, err
 	}
-	status, err := container.RunAgainInside(input)
-	if status != 0 {
-		return cli.Exit("", status) // it has said why
+	if len(spec.Hooks.CreateContainer) == 0 || !spec.MakesNamespace(specs.MountNamespace) || !spec.MakesNamespace(specs.UserNamespace) || !userns.RunningInUserNS() {
+		return container, fmt.Errorf("the state names no process of the container; have an OCI runtime call this as a %s or %s hook", configs.Prestart, configs.CreateRuntime)
 	}
-	return err
+	return container, nil
 }
 
 func inject(container mount.Container, supply *plan.Supply) error {

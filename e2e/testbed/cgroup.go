@@ -43,18 +43,22 @@ func (b *Bed) mountCgroups() {
 		Must(b, unix.Unmount(cgroupRoot, unix.MNT_DETACH))
 		b.Mount(kept, cgroupRoot, "", unix.MS_MOVE, "")
 	case b.view == V1:
-		// Without the unified hierarchy, which crun refuses beside v1.
-		Must(b, unix.Unmount(cgroupRoot, unix.MNT_DETACH))
-		b.Mount("tmpfs", cgroupRoot, "tmpfs", 0, "mode=755")
-		for _, controller := range []string{"devices", "freezer", "pids", "cpu", "cpuacct", "cpuset", "blkio"} {
-			folder := Tree{b, cgroupRoot}.Mkdir(controller)
-			if unix.Mount("cgroup", folder, "cgroup", 0, controller) != nil {
-				Need(b, controller != "devices", "a kernel with the v1 devices controller")
-				Must(b, os.Remove(folder))
-			}
-		}
+		b.mountV1()
 	}
 	b.Cleanup(b.removeCgroups)
+}
+
+func (b *Bed) mountV1() {
+	// Without the unified hierarchy, which crun refuses beside v1.
+	Must(b, unix.Unmount(cgroupRoot, unix.MNT_DETACH))
+	b.Mount("tmpfs", cgroupRoot, "tmpfs", 0, "mode=755")
+	for _, controller := range []string{"devices", "freezer", "pids", "cpu", "cpuacct", "cpuset", "blkio"} {
+		folder := Tree{b, cgroupRoot}.Mkdir(controller)
+		if unix.Mount("cgroup", folder, "cgroup", 0, controller) != nil {
+			Need(b, controller != "devices", "a kernel with the v1 devices controller")
+			Must(b, os.Remove(folder))
+		}
+	}
 }
 
 // CgroupFolder is where the device rules of a cgroup are.

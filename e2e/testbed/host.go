@@ -156,7 +156,7 @@ func (b *Bed) Boot(h Host) {
 	// A user namespace may mount these only while an uncovered copy exists.
 	b.Mount("proc", b.Tree("proc").Root, "proc", 0, "")
 	b.Mount("sysfs", b.Tree("sys").Root, "sysfs", 0, "")
-	for _, folder := range []string{"/proc/driver", "/sys/module"} {
+	for _, folder := range []string{"/proc/driver", "/sys/module", "/sys/bus/pci/devices"} {
 		b.Mount(h.Mkdir(folder), folder, "", unix.MS_BIND, "")
 	}
 	b.Overlay("/usr", h.Mkdir("/usr"), "/usr")

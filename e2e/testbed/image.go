@@ -133,6 +133,13 @@ func (b *Bed) Squash(image Tree) Tree {
 	return squashed
 }
 
+// Tar packs the tree for an engine to import.
+func (b *Bed) Tar(image Tree) (file string) {
+	file = b.Tree("tar").Path("image.tar")
+	Run("tar", "-C", image.Root, "-cf", file, ".").OK(b)
+	return file
+}
+
 // CacheListing is what the real `ldconfig -p` makes of the tree's cache.
 func (t Tree) CacheListing() []string {
 	t.Helper()

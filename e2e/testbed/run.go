@@ -78,6 +78,9 @@ func Finish(command *exec.Cmd) Result {
 	return Result{Stdout: strings.TrimSuffix(stdout.String(), "\n"), Stderr: stderr.String(), Err: err}
 }
 
+// Output is all that the program printed.
+func (r Result) Output() string { return r.Stdout + r.Stderr }
+
 // OK returns the output of a program that has to succeed.
 func (r Result) OK(t T) string {
 	t.Helper()

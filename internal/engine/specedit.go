@@ -3,6 +3,7 @@ package engine
 import (
 	"encoding/json"
 	"io/fs"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -92,11 +93,13 @@ func UndoDevices(config *jsontree.Node, spec *request.Spec) {
 // AddHook makes gpu-hook the one hook that gives the container its driver.
 func AddHook(config *jsontree.Node, spec *request.Spec, program Program) {
 	jsontree.Remove(config.At("hooks", string(configs.Prestart)), isDockerHook)
-	present := slices.ContainsFunc(slices.Concat(spec.Hooks.Prestart, spec.Hooks.CreateRuntime), func(hook specs.Hook) bool {
-		return !isDockerHook(hook) && (hook.Path == program.Path || path.Base(hook.Path) == "gpu-hook")
-	})
-	if !present {
-		jsontree.Append(config.At("hooks", string(configs.CreateRuntime)), program.Hook("prestart"))
+	stage, listed := configs.CreateRuntime, slices.Concat(spec.Hooks.Prestart, spec.Hooks.CreateRuntime)
+	if os.Geteuid() != 0 {
+		// Outside the container's user namespace, such a user's hook may not mount.
+		stage, listed = configs.CreateContainer, spec.Hooks.CreateContainer
+	}
+	if !slices.ContainsFunc(listed, func(hook specs.Hook) bool { return hook.Path == program.Path || path.Base(hook.Path) == "gpu-hook" }) {
+		jsontree.Append(config.At("hooks", string(stage)), program.Hook("prestart"))
 	}
 }
 

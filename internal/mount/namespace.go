@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -16,6 +17,7 @@ import (
 
 // Container is the process whose mount namespace is entered.
 type Container struct {
+	// PID is zero if the hook already runs in the container's namespaces.
 	PID int
 	// UID and GID are its root user's, as the hook sees them.
 	UID, GID int
@@ -26,9 +28,34 @@ type Container struct {
 // are there too.
 func (c Container) Enter() error {
 	runtime.LockOSThread()
-	namespace, err := unix.Open(c.namespace("mnt"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	descriptors, err := unix.Open("/proc/thread-self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return fmt.Errorf("open the mount namespace of process %d: %w; run the hook as root, while the runtime creates the container", c.PID, err)
+		return fmt.Errorf("open /proc: %w", err)
+	}
+	defer unix.Close(descriptors)
+
+	// Go's threads share their root and working folder, which setns would change.
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return fmt.Errorf("unshare the working folder: %w", err)
+	}
+	if c.PID != 0 {
+		if err := c.join(); err != nil {
+			return err
+		}
+	}
+	// From here a descriptor's number is a path to it, in the host's procfs.
+	if err := unix.Fchdir(descriptors); err != nil {
+		return fmt.Errorf("enter /proc: %w", err)
+	}
+	unix.Umask(0)
+	return c.createAsRoot()
+}
+
+func (c Container) join() error {
+	const fix = "run the hook as root, or under a rootless runtime list it as a createContainer hook"
+	namespace, err := unix.Open("/proc/"+strconv.Itoa(c.PID)+"/ns/mnt", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return fmt.Errorf("open the mount namespace of process %d: %w; %s", c.PID, err, fix)
 	}
 	defer unix.Close(namespace)
 	theirs, err := inode.Of(namespace)
@@ -40,25 +67,10 @@ func (c Container) Enter() error {
 			return errors.New("the container shares the host's mount namespace; add a mount namespace to linux.namespaces in its spec")
 		}
 	}
-	descriptors, err := unix.Open("/proc/thread-self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("open /proc: %w", err)
-	}
-	defer unix.Close(descriptors)
-
-	// Go's threads share their root and working folder, which setns would change.
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return fmt.Errorf("unshare the working folder: %w", err)
-	}
 	if err := unix.Setns(namespace, unix.CLONE_NEWNS); err != nil {
-		return fmt.Errorf("enter the container's mount namespace: %w; run the hook as root", err)
+		return fmt.Errorf("enter the container's mount namespace: %w; %s", err, fix)
 	}
-	// From here a descriptor's number is a path to it, in the host's procfs.
-	if err := unix.Fchdir(descriptors); err != nil {
-		return fmt.Errorf("enter /proc: %w", err)
-	}
-	unix.Umask(0)
-	return c.createAsRoot()
+	return nil
 }
 
 // createAsRoot makes new files belong to the container's root user. In a user

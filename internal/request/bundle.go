@@ -40,6 +40,7 @@ type Spec struct {
 		Resources   struct{ Devices []specs.LinuxDeviceCgroup }
 		UIDMappings []specs.LinuxIDMapping
 		GIDMappings []specs.LinuxIDMapping
+		Namespaces  []specs.LinuxNamespace
 		MaskedPaths []string
 		MountLabel  string
 		CgroupsPath string
@@ -54,8 +55,6 @@ func ReadState(r io.Reader) (specs.State, error) {
 	case err != nil:
 	case state.Bundle == "":
 		err = errors.New("it names no bundle")
-	case state.Pid <= 0:
-		err = errors.New("it names no process")
 	default:
 		return state, nil
 	}
@@ -116,6 +115,11 @@ func decode(r io.Reader, into any) ([]byte, error) {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxDocument>>20)
 	}
 	return data.Bytes(), json.Unmarshal(bytes.TrimPrefix(data.Bytes(), []byte("\ufeff")), into)
+}
+
+// MakesNamespace reports whether the container gets a new namespace of this type.
+func (s *Spec) MakesNamespace(kind specs.LinuxNamespaceType) bool {
+	return slices.Contains(s.Linux.Namespaces, specs.LinuxNamespace{Type: kind})
 }
 
 // HasOwnDev reports whether the spec gives the container a new tmpfs on /dev.
