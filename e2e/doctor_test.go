@@ -48,8 +48,8 @@ func TestDoctorFindsFaultsOfTheHost(t *testing.T) {
 	}
 	each(t, map[string]fault{
 		"a half-finished upgrade": {func(h testbed.Host) { h.LoadModule("535.161.07") }, "reboot to finish the upgrade"},
-		"no UVM node":             {func(h testbed.Host) { h.Remove("/dev/nvidia-uvm") }, "nvidia-modprobe -u"},
-		"no GPU node":             {func(h testbed.Host) { h.Remove("/dev/nvidia1") }, "nvidia-modprobe -c 1"},
+		"no UVM node":             {func(h testbed.Host) { h.Remove("/dev/nvidia-uvm") }, "gpu-hook prepare"},
+		"no GPU node":             {func(h testbed.Host) { h.Remove("/dev/nvidia1") }, "/dev/nvidia1 is missing"},
 		"a GPU with no module":    {func(h testbed.Host) { h.Remove("/proc", "/sys/module") }, "modprobe nvidia"},
 		"nothing at all":          {func(h testbed.Host) { h.Remove("/proc", "/sys", "/usr") }, "no GPU and no driver"},
 		"an unreadable library": {func(h testbed.Host) {

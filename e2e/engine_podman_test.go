@@ -143,7 +143,8 @@ func TestEnginePodmanCDIOutlivesADriverUpgrade(t *testing.T) {
 	machine := testbed.Host{Tree: n.root}
 	machine.InstallLibraries(testbed.SystemFolder, laterVersion)
 	machine.LoadModule(laterVersion, 2, 0, 1)
-	machine.Node("/dev/nvidia-uvm", 509, 0)
+	machine.SetUVMMajor(509)
+	gpuHook.run("prepare").OK(n)
 	n.want(run.run("sh", "-c", "cuda-app; probe load libcuda.so.1").OK(n), sees("1"), laterVersion)
 
 	gpuHook.run("cdi", "--mounts", "--output", "/etc/cdi/").OK(n)

@@ -45,7 +45,7 @@ func (s *scene) bootSystemd() (inside tool, root testbed.Tree) {
 	inside = runc.with("exec", c.ID)
 	s.Daemon(command, func() testbed.Result { return inside.run("systemctl", "is-active", "dbus.service") })
 	s.Cleanup(func() { runc.run("kill", c.ID, "KILL").OK(s) })
-	inside.run("sh", "-ec", `cp -a "$0"/dev/* /dev; mount --bind "$0"/proc/driver /proc/driver; mount --bind "$0"/sys/module /sys/module`, s.host.Root).OK(s)
+	inside.run("sh", "-ec", `cp -a "$0"/dev/* /dev; for path in /proc/driver /proc/devices /sys/module; do mount --bind "$0$path" $path; done`, s.host.Root).OK(s)
 	return inside, root
 }
 
@@ -139,7 +139,7 @@ func TestEngineSystemdRunsTheShippedUnits(t *testing.T) {
 	inside, root := s.bootSystemd()
 	root.Copy(testbed.Repository(s)+"/systemd/gpu-hook-link@.service", "/etc/systemd/system/gpu-hook-link@.service")
 	inside.run("gpu-hook", "install", "containerd").OK(s)
-	inside.run("sh", "-ec", `rm -r /etc/cdi; systemctl daemon-reload
-		systemctl start gpu-hook-cdi "gpu-hook-link@$(systemd-escape --path /opt/eessi-test/nvidia)"
+	inside.run("sh", "-ec", `rm -r /etc/cdi /dev/nvidia*; systemctl daemon-reload
+		systemctl start gpu-hook-prepare gpu-hook-cdi "gpu-hook-link@$(systemd-escape --path /opt/eessi-test/nvidia)"
 		gpu-hook link --check /opt/eessi-test/nvidia; grep -q nvidia2 /etc/cdi/gpu-hook-nvidia.json`).OK(s)
 }

@@ -37,14 +37,14 @@ func TestFailuresNameTheCauseAndTheFix(t *testing.T) {
 			func(_ *scene, c *testbed.Container) { c.Setenv("NVIDIA_DRIVER_CAPABILITIES=compute,cuda") },
 			[]string{"NVIDIA_DRIVER_CAPABILITIES", `"cuda"`, "compute,utility,graphics"},
 		},
-		"no driver":    {func(s *scene, _ *testbed.Container) { s.host.Remove("/sys", "/proc") }, []string{"no NVIDIA kernel module", "install or load"}},
+		"no driver":    {func(s *scene, _ *testbed.Container) { s.host.Remove("/sys", "/proc") }, []string{"no GPU kernel module", "install or load"}},
 		"no libraries": {func(s *scene, _ *testbed.Container) { s.host.Remove("/usr") }, []string{"libnvidia-ml.so." + version + " is not on the host"}},
 		"a half-finished upgrade": {
 			func(s *scene, _ *testbed.Container) { s.host.LoadModule("535.161.07") },
 			[]string{"535.161.07", version, "reboot"},
 		},
-		"an emptied library":         {func(s *scene, _ *testbed.Container) { s.host.Write(libcuda, "") }, []string{libcuda, "not an ELF file", "reinstall"}},
-		"no UVM node":                {func(s *scene, _ *testbed.Container) { s.host.Remove("/dev/nvidia-uvm") }, []string{"/dev/nvidia-uvm is missing", "nvidia-modprobe"}},
+		"an emptied library":         {func(s *scene, _ *testbed.Container) { s.host.Write(libcuda, "") }, []string{libcuda, "not an ELF file", "install the nvidia driver again"}},
+		"no UVM node":                {func(s *scene, _ *testbed.Container) { s.host.Remove("/dev/nvidia-uvm") }, []string{"/dev/nvidia-uvm is missing", "gpu-hook prepare"}},
 		"no root path":               {func(_ *scene, c *testbed.Container) { c.Root = nil }, []string{"config.json", "root.path is missing"}},
 		"the host's mount namespace": {func(*scene, *testbed.Container) {}, []string{"shares the host's mount namespace"}},
 	}, func(s *scene, f failure) {

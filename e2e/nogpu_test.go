@@ -38,7 +38,7 @@ func TestOneImageRunsOnNodesWithAndWithoutAGPU(t *testing.T) {
 			s.lacks(output, "absent")
 		}
 		if !strings.HasPrefix(n.want, "CUDA sees") {
-			s.refused(s.gpu(), "no NVIDIA kernel module", "gpu-hook.devices=auto")
+			s.refused(s.gpu(), "no GPU kernel module", "gpu-hook.devices=auto")
 		}
 	})
 }

@@ -72,7 +72,7 @@ func TestWhoGetsAGPU(t *testing.T) {
 		"in Kubernetes only the spec grants": {func(c *testbed.Container) {
 			c.Ask("all").Setenv(everything).Annotate("io.kubernetes.cri.container-type", "container")
 		}, ""},
-		"a bound node gains no access": {func(c *testbed.Container) { c.Volume("/dev/nvidia1", "/dev/nvidia1").Setenv(everything) }, ""},
+		"a bound node gains no access": {func(c *testbed.Container) { c.Volume("/dev/nvidia1", "/dev/nvidia1").Linux.Resources = nil }, ""},
 	}, func(s *scene, r rule) {
 		testbed.Tree{T: s, Root: "/"}.Node("/dev/nvidia1", 195, 1)
 		c := s.plain()

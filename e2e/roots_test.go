@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,7 +19,8 @@ func TestAWritableRootGainsOnlyLinksAndLoaderFiles(t *testing.T) {
 	after := s.image.Snapshot()
 	var others []string
 	for _, path := range changes(before, after) {
-		if !strings.Contains(after[path], " -> "+folder+"/") {
+		holdsALink := slices.ContainsFunc(changes(before, after), func(other string) bool { return strings.HasPrefix(other, path+"/") })
+		if !strings.Contains(after[path], " -> "+folder+"/") && !holdsALink {
 			others = append(others, path)
 		}
 	}

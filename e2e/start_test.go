@@ -123,14 +123,18 @@ func TestNvidiaSmiIsOnAnyPath(t *testing.T) {
 	})
 }
 
+// inUserNamespace also gives the image to the container's root user.
+func (s *scene) inUserNamespace(c *testbed.Container) *testbed.Container {
+	testbed.Run("chown", "-hR", "200000:200000", s.image.Root).OK(s)
+	c.Linux.Namespaces = append(c.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
+	c.Linux.UIDMappings = []specs.LinuxIDMapping{{HostID: 200000, Size: 65536}}
+	c.Linux.GIDMappings = c.Linux.UIDMappings
+	return c
+}
+
 func TestUserNamespace(t *testing.T) {
 	onEachRuntime(t, func(s *scene) {
-		const base = 200000
-		testbed.Run("chown", "-hR", "200000:200000", s.image.Root).OK(s)
-		c := s.gpu()
-		c.Linux.Namespaces = append(c.Linux.Namespaces, specs.LinuxNamespace{Type: specs.UserNamespace})
-		c.Linux.UIDMappings = []specs.LinuxIDMapping{{HostID: base, Size: 65536}}
-		c.Linux.GIDMappings = c.Linux.UIDMappings
+		c := s.inUserNamespace(s.gpu())
 		s.want(c.Sh("cuda-app; stat -c %u:%g /etc/ld.so.cache; ldconfig; cuda-app"), "CUDA sees 3 GPUs", "0:0", "CUDA sees 3 GPUs")
 	})
 }

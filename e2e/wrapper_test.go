@@ -107,6 +107,16 @@ func TestRootlessRuntimes(t *testing.T) {
 	})
 }
 
+// withCDI has the CDI project's own library edit a container's spec.
+func (s *scene) withCDI(specsFolder testbed.Tree, c *testbed.Container, devices ...string) *testbed.Container {
+	cache, err := cdi.NewCache(cdi.WithSpecDirs(specsFolder.Root), cdi.WithAutoRefresh(false))
+	testbed.Must(s, err)
+	testbed.Must(s, cache.Refresh())
+	_, err = cache.InjectDevices(&c.WithoutHook().Spec, devices...)
+	testbed.Must(s, err)
+	return c
+}
+
 func TestCDIWithTheCDIProjectsLibrary(t *testing.T) {
 	s := newScene(t)
 	specsFolder := s.Tree("cdi")
@@ -114,16 +124,8 @@ func TestCDIWithTheCDIProjectsLibrary(t *testing.T) {
 	s.contains(text, `"cdiVersion": "0.5.0"`)
 	s.lacks(text, ".so", version, `"major"`)
 	s.cli("cdi", "--output", specsFolder.Root).OK(s)
-	cache, err := cdi.NewCache(cdi.WithSpecDirs(specsFolder.Root), cdi.WithAutoRefresh(false))
-	testbed.Must(s, err)
-	testbed.Must(s, cache.Refresh())
-
 	for devices, minors := range map[string]string{"all": "0,1,2", "auto": "0,1,2", "0 2": "1,2", testbed.UUID(0): "0", "none": ""} {
-		c := s.plain().WithoutHook().Setenv("NVIDIA_VISIBLE_DEVICES=all")
-		for name := range strings.FieldsSeq(devices) {
-			_, err = cache.InjectDevices(&c.Spec, "nvidia.com/gpu="+name)
-			testbed.Must(s, err)
-		}
+		c := s.withCDI(specsFolder, s.plain().Setenv("NVIDIA_VISIBLE_DEVICES=all"), strings.Fields("nvidia.com/gpu="+strings.ReplaceAll(devices, " ", " nvidia.com/gpu="))...)
 		s.want(s.openable(c)+" "+c.Sh("probe load libcuda.so.1"), minors+" "+version)
 	}
 

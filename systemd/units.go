@@ -1,19 +1,19 @@
-// Package systemd holds the shipped unit that `gpu-hook install` writes.
+// Package systemd holds the shipped units that `gpu-hook install` writes.
 package systemd
 
 import (
-	_ "embed"
+	"embed"
 	"strconv"
 	"strings"
 )
 
-// CDIUnitName is the file name of CDIUnit.
-const CDIUnitName = "gpu-hook-cdi.service"
+// BootUnits are the names of the files in Files.
+var BootUnits = []string{"gpu-hook-prepare.service", "gpu-hook-cdi.service"}
 
-// CDIUnit writes the CDI specs at boot.
+// Files holds the units that every engine needs at boot.
 //
-//go:embed gpu-hook-cdi.service
-var CDIUnit string
+//go:embed gpu-hook-prepare.service gpu-hook-cdi.service
+var Files embed.FS
 
 // Quote makes words safe for an ExecStart line.
 func Quote(words ...string) string {

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
@@ -11,6 +13,7 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/atomicfile"
 	"github.com/gpu-hook/gpu-hook/internal/engine"
 	"github.com/gpu-hook/gpu-hook/internal/engine/setup"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 func cdiCommand() *cli.Command {
@@ -22,23 +25,40 @@ func cdiCommand() *cli.Command {
 		Flags: []cli.Flag{
 			&cli.StringFlag{Name: "output", Usage: "write to `PATH`: a file, or a folder such as /etc/cdi/", DefaultText: "standard output"},
 			&cli.BoolFlag{Name: "mounts", Usage: "name every file, for a consumer that runs no hooks; repeat after each driver upgrade", DisableDefaultText: true},
+			&cli.StringFlag{Name: "vendor", Usage: "for one file on a mixed host, describe `VENDOR`: nvidia, amd or intel"},
 			capabilitiesFlag(),
 		},
 		Action: action(0, 0, writeCDI),
 	}
 }
 
-// cdiSpecs returns a spec for each vendor.
-func (o options) cdiSpecs(program engine.Program, capabilities string, withMounts bool) (map[string][]byte, error) {
-	if !withMounts {
-		o = o.nodesOnly()
+// cdiSpecs describes each vendor that has GPUs here, and NVIDIA always: its
+// names none and auto are for the nodes without one.
+func (o options) cdiSpecs(program engine.Program, capabilities string, withMounts bool) (engine.CDISpecs, error) {
+	o.skipFiles, o.sliceUUIDs = !withMounts, true
+	specs := engine.CDISpecs{}
+	for _, vendor := range request.Vendors {
+		_, supply, err := o.supplyForFlags(string(vendor)+"/auto", capabilities)
+		if err == nil && (len(supply.GPUs) > 0 || vendor == request.NVIDIA) {
+			specs[vendor], err = engine.CDI(vendor, supply, program, withMounts)
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	_, supply, err := o.supplyForFlags("auto", capabilities)
-	if err != nil {
-		return nil, err
+	return specs, nil
+}
+
+// onlySpec picks the one spec that a file can hold.
+func onlySpec(specs engine.CDISpecs, vendor request.Vendor) ([]byte, error) {
+	withGPUs := slices.DeleteFunc(slices.Clone(request.Vendors), func(v request.Vendor) bool { return len(engine.CDIDevices(specs[v])) == 0 })
+	switch {
+	case vendor != "" && specs[vendor] == nil:
+		return nil, fmt.Errorf("this host has no GPU of %q; see `gpu-hook list`", vendor)
+	case vendor == "" && len(withGPUs) > 1:
+		return nil, fmt.Errorf("a CDI file describes one vendor, and this host has %v; name a folder with --output, or one of them with --vendor", withGPUs)
 	}
-	spec, err := engine.CDI(supply, program, withMounts)
-	return map[string][]byte{supply.Driver.Vendor: spec}, err
+	return specs[cmp.Or(vendor, append(withGPUs, request.NVIDIA)[0])], nil
 }
 
 func writeCDI(c *cli.Context, _ []string) error {
@@ -64,12 +84,14 @@ func writeCDI(c *cli.Context, _ []string) error {
 		printNotes(c.App.Writer, changes)
 		return changes.Apply()
 	}
-	for _, spec := range specs {
-		if output == "" {
-			_, err = c.App.Writer.Write(spec)
-		} else if err = atomicfile.MkdirAll(filepath.Dir(output)); err == nil {
-			err = atomicfile.Write(output, spec)
-		}
+	spec, err := onlySpec(specs, request.Vendor(c.String("vendor")))
+	if err != nil {
+		return err
+	}
+	if output == "" {
+		_, err = c.App.Writer.Write(spec)
+	} else if err = atomicfile.MkdirAll(filepath.Dir(output)); err == nil {
+		err = atomicfile.Write(output, spec)
 	}
 	if err != nil {
 		return fmt.Errorf("write the CDI spec: %w; name a place that you may write", err)

@@ -22,6 +22,9 @@ type options struct {
 	hostRoot string
 	// skipFiles is for a route that leaves the libraries to the hook.
 	skipFiles bool
+	// allVendors and sliceUUIDs ask for more than the request needs.
+	allVendors, sliceUUIDs bool
+	trust                  request.Trust
 }
 
 func optionsOf(c *cli.Context) options {
@@ -43,24 +46,34 @@ func (o options) program() (engine.Program, error) {
 	return engine.Program{Path: path, Flags: []string{"--host-root", root}}, err
 }
 
+func (o options) openHost() (*discover.Host, error) {
+	return discover.OpenHost(cmp.Or(o.hostRoot, "/"))
+}
+
 // supplyFor answers a spec's request from the host. With no request there is no
 // supply, and the host is not even looked at.
 func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, error) {
-	if other := engine.OtherTool(spec); other != "" {
-		logrus.Debugf("%q gives this container its driver", other)
+	if other := engine.OtherTool(spec); other != "" || !spec.MayAsk() {
+		logrus.Debugf("no GPU is requested of this hook %s", other)
 		return nil, nil, nil
 	}
-	wanted, err := request.FromSpec(spec)
-	if wanted == nil {
-		logrus.Debug("no GPU is requested")
-		return nil, nil, err
-	}
-	logrus.Debugf("request: %+v", *wanted)
-	host, driver, err := o.discoverFor(wanted)
+	host, err := o.openHost()
 	if err != nil {
 		return nil, nil, err
 	}
-	supply, err := plan.Choose(spec, wanted, driver)
+	if o.trust == request.Usual && host.Config.TrustKubernetesRequests {
+		o.trust = request.Words
+	}
+	wanted, err := request.FromSpec(spec, o.trust)
+	if wanted == nil {
+		return nil, nil, err
+	}
+	logrus.Debugf("request: %+v", *wanted)
+	situation, err := o.survey(host, spec, wanted)
+	if err != nil {
+		return nil, nil, err
+	}
+	supply, err := plan.Choose(situation)
 	return host, supply, err
 }
 
@@ -77,18 +90,22 @@ func specFromFlags(devices, capabilities string) *request.Spec {
 	return &request.Spec{Annotations: map[string]string{request.DevicesAnnotation: devices, request.CapabilitiesAnnotation: capabilities}}
 }
 
-func (o options) discoverFor(wanted *request.Request) (*discover.Host, *discover.Driver, error) {
-	host, err := discover.OpenHost(cmp.Or(o.hostRoot, "/"))
-	if err != nil {
-		return nil, nil, err
+// survey finds the drivers that a request concerns.
+func (o options) survey(host *discover.Host, spec *request.Spec, wanted *request.Request) (plan.Situation, error) {
+	situation := plan.Situation{Spec: spec, Request: wanted, Arch: host.Arch, WarnOnRequirements: host.Config.WarnOnRequirements}
+	query := discover.Query{Capabilities: wanted.Capabilities, Channels: wanted.Channels, NodesOnly: o.skipFiles, SliceUUIDs: o.sliceUUIDs || wanted.NamesMIGByUUID()}
+	for _, vendor := range request.Vendors {
+		if !o.allVendors && !wanted.Concerns(vendor) {
+			continue
+		}
+		driver, err := host.Find(vendor, query)
+		if err != nil {
+			return situation, err
+		}
+		logrus.Debugf("%s driver %q: %d GPUs, %d files, passed over %v", vendor, driver.Version, len(driver.GPUs), len(driver.Files), driver.Rejected)
+		situation.Drivers = append(situation.Drivers, driver)
 	}
-	host.SkipFiles = o.skipFiles
-	driver, err := host.NVIDIA(wanted.Capabilities)
-	if err != nil {
-		return nil, nil, err
-	}
-	logrus.Debugf("driver %q: %d GPUs, %d files, passed over %v", driver.Version, len(driver.GPUs), len(driver.Files), driver.Rejected)
-	return host, driver, nil
+	return situation, nil
 }
 
 func planFor(root *image.Root, supply *plan.Supply) (*plan.Plan, error) {

@@ -66,27 +66,36 @@ func runDoctor(c *cli.Context, operands []string) error {
 }
 
 func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
-	asked := c.String("devices") != "" || spec.Getenv(request.DevicesVariable) != ""
+	asked := c.String("devices") != "" || spec.Getenv(request.DevicesVariable)+spec.Getenv(request.AMDDevicesVariable) != ""
 	if !asked {
 		spec.Annotations[request.DevicesAnnotation] = string(request.Auto)
 	}
-	wanted, err := request.FromSpec(spec)
+	settings := optionsOf(c)
+	host, err := settings.openHost()
 	if err != nil {
 		return nil, err
 	}
-	probe := cmp.Or(wanted, &request.Request{Mode: request.None, Capabilities: request.DefaultCapabilities})
-	host, driver, err := optionsOf(c).discoverFor(probe)
+	wanted, err := request.FromSpec(spec, request.Words)
 	if err != nil {
 		return nil, err
 	}
-	if !asked && driver.Module != "" {
-		wanted.Mode = request.All
+	settings.allVendors = true
+	situation, err := settings.survey(host, spec, cmp.Or(wanted, &request.Request{Capabilities: request.DefaultCapabilities}))
+	if err != nil {
+		return nil, err
+	}
+	var gpus []discover.GPU
+	for _, driver := range situation.Drivers {
+		gpus = append(gpus, driver.GPUs...)
+	}
+	if !asked && len(gpus) > 0 {
+		wanted.Asks[0].Mode = request.All
 	}
 	report := new(doctor.Report)
-	report.CheckHost(host, driver, !asked && c.String("rootfs") == "")
+	report.CheckHost(host, situation.Drivers, !asked && c.String("rootfs") == "")
 	var staleCDI []string
 	// A job sees only its own GPUs, and an image that is not booted none.
-	if driver.Module != "" && !slices.ContainsFunc(driver.GPUs, func(gpu discover.GPU) bool { return gpu.Unusable != "" }) {
+	if len(gpus) > 0 && !slices.ContainsFunc(gpus, func(gpu discover.GPU) bool { return gpu.Unusable != "" }) {
 		if specs, err := optionsOf(c).cdiSpecs(engine.Program{}, "", false); err == nil {
 			staleCDI = setup.StaleCDI(host.Root(), specs)
 		}
@@ -96,7 +105,7 @@ func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
 	start := doctor.Start{Spec: spec}
 	var supply *plan.Supply
 	if wanted != nil {
-		supply, start.Refusal = plan.Choose(spec, wanted, driver)
+		supply, start.Refusal = plan.Choose(situation)
 	}
 	if c.String("rootfs") == "" {
 		if asked && start.Refusal != nil {

@@ -42,7 +42,10 @@ func envApptainer(c *cli.Context, s *script) error {
 	if err != nil {
 		return err
 	}
-	files, binds := engine.ApptainerSettings(supply, self, startup)
+	files, binds, err := engine.ApptainerSettings(supply, self, startup, keepFile)
+	if err != nil {
+		return err
+	}
 	for name, items := range map[string][]string{"APPTAINER_CONTAINLIBS": files, "APPTAINER_BIND": binds} {
 		if at := slices.IndexFunc(items, func(item string) bool { return strings.Contains(item, ",") || strings.Count(item, ":") > 1 }); at >= 0 {
 			return fmt.Errorf("%s cannot hold %q; move that file to a path with no comma or colon", name, items[at])

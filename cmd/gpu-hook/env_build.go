@@ -7,6 +7,8 @@ import (
 	"path"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 func envBuild(c *cli.Context, s *script) error {
@@ -20,9 +22,9 @@ func envBuild(c *cli.Context, s *script) error {
 	}
 	t := toolkits[0]
 	driver, runtime := "none on this node, and a build needs none", "not in this toolkit"
-	for _, library := range supply.Libraries {
+	for _, library := range supply.DriverLibraries() {
 		if library.SONAME == "libcuda.so.1" {
-			driver = host.Inside(library.HostPath) + ", for CUDA up to " + supply.Driver.CUDA.String()
+			driver = host.Inside(library.HostPath) + ", for CUDA up to " + supply.Driver(request.NVIDIA).CUDA.String()
 		}
 	}
 	if file := path.Join(t.Libraries(), "libcudart.so"); host.Exists(file) {

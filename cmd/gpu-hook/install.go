@@ -8,6 +8,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpu-hook/gpu-hook/internal/engine"
 	"github.com/gpu-hook/gpu-hook/internal/engine/setup"
 )
 
@@ -56,7 +57,7 @@ func changeSetup(c *cli.Context, engineName string, prepare func(string, setup.O
 	}
 	changes, err := prepare(engineName, setup.Options{
 		Root: root, Program: program, Runtime: c.String("runtime"), Default: c.Bool("default"), Force: c.Bool("force"),
-		CDISpecs: func() (map[string][]byte, error) { return settings.cdiSpecs(program, "", false) },
+		CDISpecs: func() (engine.CDISpecs, error) { return settings.cdiSpecs(program, "", false) },
 	})
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/linkdir"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // staleStatus tells a stale folder from a failure to check it.
@@ -70,21 +71,23 @@ func installedDriver(c *cli.Context, capabilities string) (*discover.Host, *plan
 	switch {
 	case err != nil:
 		return nil, nil, err
-	case supply.Driver.Version == "":
+	case !supply.Driver(request.NVIDIA).Present():
 		return nil, nil, errors.New("no NVIDIA driver is installed on this host; install one first")
 	case len(supply.Lacking) > 0:
-		return nil, nil, plan.Explain(supply.Driver, supply.Lacking[0])
+		return nil, nil, plan.Explain(supply.Driver(request.NVIDIA), supply.Lacking[0])
 	}
 	return host, supply, nil
 }
 
 func linkEntries(host *discover.Host, supply *plan.Supply, folder string) map[string]linkdir.Entry {
+	entries, driver := map[string]linkdir.Entry{}, supply.Driver(request.NVIDIA)
 	// EESSI reads these two.
-	entries := map[string]linkdir.Entry{"driver_version.txt": {Text: supply.Driver.Version + "\n"}}
-	if release := supply.Driver.CUDA.Least; release != "" {
-		entries["cuda_version.txt"] = linkdir.Entry{Text: release + "\n"}
+	for name, text := range map[string]string{"driver_version.txt": driver.Version, "cuda_version.txt": driver.CUDA.Least} {
+		if text != "" {
+			entries[name] = linkdir.Entry{Text: text + "\n"}
+		}
 	}
-	for _, library := range supply.Libraries {
+	for _, library := range supply.DriverLibraries() {
 		target := library.HostPath
 		if host.Holds(folder) {
 			target = host.Inside(target) // the links are for when that tree has booted

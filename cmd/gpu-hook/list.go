@@ -2,6 +2,9 @@ package main
 
 import (
 	"cmp"
+	"fmt"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,13 +25,20 @@ func listCommand() *cli.Command {
 }
 
 func list(c *cli.Context, _ []string) error {
-	_, driver, err := optionsOf(c).discoverFor(&request.Request{Capabilities: request.AllCapabilities})
+	settings := optionsOf(c)
+	host, err := settings.openHost()
 	if err != nil {
 		return err
 	}
-	drivers := []*discover.Driver{}
-	if driver.Version != "" {
-		drivers = append(drivers, driver)
+	settings.allVendors, settings.sliceUUIDs = true, true
+	found, err := settings.survey(host, nil, &request.Request{Capabilities: request.AllCapabilities | request.HostLibraries | request.Extras})
+	if err != nil {
+		return err
+	}
+	drivers := slices.DeleteFunc(found.Drivers, func(d *discover.Driver) bool { return !d.Present() })
+	for _, d := range drivers {
+		// Few hosts have all the extras.
+		d.Missing = slices.DeleteFunc(d.Missing, func(m discover.Missing) bool { return m.Capabilities.HasAny(request.Extras) })
 	}
 	if c.Bool("json") {
 		return printJSON(c.App.Writer, map[string]any{"drivers": drivers})
@@ -37,21 +47,27 @@ func list(c *cli.Context, _ []string) error {
 	if len(drivers) == 0 {
 		out.row("No GPU driver was found.")
 	}
-	for _, driver := range drivers {
+	for i, driver := range drivers {
+		if i > 0 {
+			out.table()
+			out.row()
+		}
 		printDriver(out, driver)
 	}
 	return out.Flush()
 }
 
 func printDriver(out *report, d *discover.Driver) {
-	out.row("Driver:", d.Vendor+" "+d.Version)
+	out.row("Driver:", strings.TrimSpace(string(d.Vendor)+" "+d.Version+d.Platform))
 	out.row("Kernel module:", cmp.Or(d.Module, "not loaded"))
-	out.row("Newest CUDA:", d.CUDA.String())
+	if d.Version != "" {
+		out.row("Newest CUDA:", d.CUDA.String())
+	}
 	printGPUs(out, d.GPUs)
 
 	out.table("KIND", "FILE", "CAPABILITIES")
 	for _, f := range d.Files {
-		out.row(string(f.Kind), f.HostPath, cmp.Or(f.Capabilities.String(), "needed by "+f.NeededBy))
+		out.row(string(f.Kind), cmp.Or(f.HostPath, f.Name+" (written by gpu-hook)"), cmp.Or(f.Capabilities.String(), "needed by "+f.NeededBy))
 	}
 	out.table("MISSING", "OTHER VERSIONS")
 	for _, m := range d.Missing {
@@ -59,19 +75,29 @@ func printDriver(out *report, d *discover.Driver) {
 	}
 	out.table("PASSED OVER", "WHY")
 	for _, r := range d.Rejected {
-		out.row(r.HostPath, r.Reason)
+		// A wrapper script, or the 32-bit twin, of a file that was found is no news.
+		if !slices.ContainsFunc(d.Files, func(f discover.File) bool { return f.Name == path.Base(r.HostPath) }) {
+			out.row(r.HostPath, r.Reason)
+		}
 	}
 }
 
 func printGPUs(out *report, gpus []discover.GPU) {
 	out.table("GPU", "MODEL", "UUID", "PCI", "NODE")
 	for _, gpu := range gpus {
-		index := strconv.Itoa(gpu.Index)
-		if gpu.Unusable != "" {
-			index = "-"
+		out.row(indexText(gpu.Index), gpu.Model, orDash(gpu.UUID), orDash(gpu.PCI), gpu.Node.Name, gpu.Unusable)
+		for _, s := range gpu.Slices {
+			out.row(indexText(gpu.Index)+":"+indexText(s.Index), fmt.Sprintf("MIG instance %d/%d", s.GPUInstance, s.ComputeInstance), orDash(s.UUID), "",
+				s.Nodes[0].Name+" "+s.Nodes[1].Name, s.Unusable)
 		}
-		out.row(index, gpu.Model, orDash(gpu.UUID), gpu.PCI, gpu.Node.Name, gpu.Unusable)
 	}
+}
+
+func indexText(index int) string {
+	if index < 0 {
+		return "-"
+	}
+	return strconv.Itoa(index)
 }
 
 func orDash(text string) string { return cmp.Or(text, "-") }

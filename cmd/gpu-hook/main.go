@@ -52,7 +52,7 @@ func newApp() *cli.App {
 		Version: buildVersion(),
 		Flags:   sharedFlags(),
 		Commands: []*cli.Command{
-			listCommand(), doctorCommand(), planCommand(), installCommand(), uninstallCommand(), cdiCommand(), linkCommand(), envCommand(),
+			listCommand(), doctorCommand(), planCommand(), installCommand(), uninstallCommand(), cdiCommand(), linkCommand(), envCommand(), prepareCommand(),
 			prestartCommand(), precreateCommand(), insideApptainerCommand(),
 		},
 		// Values such as --env's have commas of their own.

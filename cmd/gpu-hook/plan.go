@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/urfave/cli/v2"
 
@@ -55,13 +54,16 @@ func printPlan(out *report, p *plan.Plan) {
 		out.row("The bundle asks for no GPU, or has NVIDIA's hook for it, so the hook would change nothing. To ask, set the annotation " + request.DevicesAnnotation + ".")
 		return
 	}
-	asked := string(p.Request.Mode)
-	if len(p.Request.Names) > 0 {
-		asked = strings.Join(p.Request.Names, ",")
+	for _, grant := range p.Request.Granted {
+		out.row("Request:", fmt.Sprintf("device %d:%d, in the spec", grant.Major, grant.Minor))
 	}
-	out.row("Request:", asked+", from "+p.Request.Origin)
+	for _, ask := range p.Request.Asks {
+		out.row("Request:", ask.String())
+	}
 	out.row("Capabilities:", p.Request.Capabilities.String())
-	out.row("Driver:", orDash(p.Driver))
+	if p.Driver != "" {
+		out.row("NVIDIA driver:", p.Driver)
+	}
 	if l := p.Library("libcuda.so.1"); l != nil {
 		out.row("libcuda:", l.Path+": "+l.Reason)
 	}

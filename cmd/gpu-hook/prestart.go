@@ -25,6 +25,7 @@ func prestartCommand() *cli.Command {
 		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
 			"container's state on standard input; a rootless one at createContainer. In config.json:\n\n" +
 			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
+		Flags:  []cli.Flag{&cli.BoolFlag{Name: "devices-only", Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true}},
 		Action: action(0, 0, asHook(prestart)),
 	}
 }
@@ -40,7 +41,11 @@ func prestart(c *cli.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	_, supply, err := optionsOf(c).supplyFor(spec)
+	settings := optionsOf(c)
+	if c.Bool("devices-only") {
+		settings.trust = request.DevicesOnly
+	}
+	_, supply, err := settings.supplyFor(spec)
 	if supply == nil {
 		return err
 	}
@@ -58,6 +63,7 @@ func prestart(c *cli.Context, _ []string) error {
 // locate also serves the createContainer stage, at which the hook runs inside
 // the container's namespaces. Only there may a rootless runtime's hook mount.
 func locate(state specs.State, spec *request.Spec) (container mount.Container, err error) {
+	container.Label = spec.Linux.MountLabel
 	// At that stage runc names the hook's own parent, and crun no process.
 	if state.Pid > 0 && state.Pid != os.Getppid() {
 		container.PID = state.Pid

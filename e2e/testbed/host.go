@@ -81,12 +81,27 @@ func PCI(place int) string { return fmt.Sprintf("0000:%02x:00.0", 0x1a+place) }
 func (h Host) LoadModule(version string, minors ...uint32) {
 	h.Write("/sys/module/nvidia/version", version+"\n")
 	h.Write("/proc/driver/nvidia/version", "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  "+version+"  Release Build\nGCC version:  gcc version 12.2.0\n")
+	h.SetUVMMajor(UVMMajor)
 	h.Node("/dev/nvidiactl", 195, 255)
 	h.Node("/dev/nvidia-uvm", UVMMajor, 0)
 	h.Node("/dev/nvidia-uvm-tools", UVMMajor, 1)
 	for place, minor := range minors {
 		h.AddGPU(place, minor, H100)
 	}
+}
+
+// The other dynamic majors of the simulated kernel.
+const (
+	CapsMajor = 510
+	KFDMajor  = 508
+)
+
+// SetUVMMajor writes /proc/devices, in place, because Boot binds that file.
+func (h Host) SetUVMMajor(major uint32) {
+	h.Mkdir("/proc")
+	Must(h, os.WriteFile(h.Path("/proc/devices"), fmt.Appendf(nil,
+		"Character devices:\n  1 mem\n195 nvidia\n195 nvidia-modeset\n195 nvidiactl\n226 drm\n%d kfd\n%d nvidia-caps\n%d nvidia-uvm\n\nBlock devices:\n  7 loop\n",
+		KFDMajor, CapsMajor, major), 0o444))
 }
 
 // Card is a kind of GPU.
@@ -156,9 +171,10 @@ func (b *Bed) Boot(h Host) {
 	// A user namespace may mount these only while an uncovered copy exists.
 	b.Mount("proc", b.Tree("proc").Root, "proc", 0, "")
 	b.Mount("sysfs", b.Tree("sys").Root, "sysfs", 0, "")
-	for _, folder := range []string{"/proc/driver", "/sys/module", "/sys/bus/pci/devices"} {
+	for _, folder := range []string{"/proc/driver", "/sys/module", "/sys/bus/pci/devices", "/sys/class"} {
 		b.Mount(h.Mkdir(folder), folder, "", unix.MS_BIND, "")
 	}
+	b.Mount(h.Path("/proc/devices"), "/proc/devices", "", unix.MS_BIND, "")
 	b.Overlay("/usr", h.Mkdir("/usr"), "/usr")
 	nodes, _ := filepath.Glob("/dev/nvidia*")
 	for _, node := range nodes {

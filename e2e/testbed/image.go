@@ -151,3 +151,13 @@ func (t Tree) CacheListing() []string {
 	}
 	return entries
 }
+
+// AddLoaders gives an image Debian's Vulkan, EGL and OpenCL loaders, and the
+// program `graphics`, which starts them.
+func (b *Bed) AddLoaders(image Tree) {
+	for _, name := range []string{"libvulkan.so.1", "libEGL.so.1", "libGLdispatch.so.0", "libOpenCL.so.1"} {
+		image.Copy(b.Unpacked("loaders").Path(SystemFolder+"/"+name), SystemFolder+"/"+name)
+	}
+	image.Write("/usr/bin/graphics", Compile(b, Binary{Source: "graphics.c", Flags: []string{"-ldl"}}))
+	image.Ldconfig()
+}

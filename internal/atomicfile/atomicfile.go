@@ -17,7 +17,7 @@ import (
 
 // Write keeps the mode and owner of a file that exists. Anyone may read a new one.
 func Write(path string, data []byte) error {
-	return replace(path, func(temporary string) error {
+	return Replace(path, func(temporary string) error {
 		file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
@@ -36,10 +36,11 @@ func Write(path string, data []byte) error {
 
 // Symlink makes or replaces a link.
 func Symlink(target, path string) error {
-	return replace(path, func(temporary string) error { return os.Symlink(target, temporary) })
+	return Replace(path, func(temporary string) error { return os.Symlink(target, temporary) })
 }
 
-func replace(path string, create func(temporary string) error) error {
+// Replace has create make a temporary name, and renames that to path.
+func Replace(path string, create func(temporary string) error) error {
 	temporary := filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".new")
 	_ = os.Remove(temporary) // usually absent
 	err := create(temporary)

@@ -27,7 +27,7 @@ func nvidia(t *testing.T, h testbed.Host, capabilities request.Capabilities) *Dr
 	t.Helper()
 	host, err := OpenHost(h.Root)
 	testbed.Must(t, err)
-	driver, err := host.NVIDIA(capabilities)
+	driver, err := host.Find(request.NVIDIA, Query{Capabilities: capabilities})
 	testbed.Must(t, err)
 	return driver
 }

@@ -6,89 +6,123 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
-// search finds the files of one driver.
+// search finds the files of one driver, in one tree and for one architecture.
 type search struct {
-	*Host
-	driver  *Driver
-	entries []entry
-	folders *libraryFolders
+	tree
+	host         *Host
+	driver       *Driver
+	arch         elfinfo.Arch
+	entries      []entry
+	capabilities request.Capabilities
+	folders      *libraryFolders
 	// tried holds the entries already looked for, and whether each was found.
-	tried map[string]bool
+	tried                       map[string]bool
+	majors                      map[string]uint32
+	programFolders, dataFolders []string
 }
 
-func (h *Host) findFiles(d *Driver, entries []entry, capabilities request.Capabilities) {
-	s := search{Host: h, driver: d, entries: entries, tried: make(map[string]bool, len(entries))}
-	if h.SkipFiles {
-		entries = slices.DeleteFunc(entries, func(e entry) bool { return e.kind != Device })
-		s.entries = entries
-	} else {
-		s.folders = h.libraryFolders(entries)
+func (h *Host) findFiles(root tree, d *Driver, entries []entry, query Query) {
+	newSearch := func(arch elfinfo.Arch, d *Driver) *search {
+		return &search{tree: root, host: h, driver: d, arch: arch, entries: entries, capabilities: query.Capabilities, tried: make(map[string]bool, 32)}
 	}
-	d.Files = make([]File, 0, len(entries))
-	if d.Version = d.Module; d.Version == "" {
+	s := newSearch(h.Arch, d)
+	if query.NodesOnly {
+		s.findAll(func(e entry) bool { return e.kind == Device || e.kind == Data && e.capabilities.HasAny(request.Extras) })
+		return
+	}
+	d.Files = make([]File, 0, 24)
+	if d.Vendor == request.NVIDIA && d.Platform == "" && d.Version == "" {
 		d.Version = s.installedVersion()
 	}
-	// Libraries go first, because the programs are looked for beside them.
-	for _, kind := range []Kind{Library, Program, Device} {
-		for _, e := range entries {
-			if e.kind != kind || !e.capabilities.HasAny(capabilities) || s.find(e, "") || !e.required {
-				continue
-			}
-			missing := Missing{Kind: kind, Name: e.name}
-			if kind == Library {
-				missing.SONAME, missing.Versions = e.name+".1", s.folders.versionsOf(e.name)
-				missing.Stub = h.stub(missing.SONAME)
-			}
-			d.Missing = append(d.Missing, missing)
-		}
+	// Libraries go first, because the rest is looked for beside them.
+	s.findLibraries()
+	s.findAll(func(e entry) bool { return e.kind != Library })
+
+	if narrow := h.Arch.Narrow(); query.Capabilities.HasAny(request.Compat32) && narrow != "" && d.Version != "" {
+		// What the host lacks of these is no fault, so only the files are kept.
+		extra := &Driver{Version: d.Version}
+		newSearch(narrow, extra).findLibraries()
+		d.Files = append(d.Files, slices.DeleteFunc(extra.Files, func(f File) bool { return f.General })...)
 	}
 }
 
-// installedVersion picks the libraries when no module does: the newest set.
-func (s *search) installedVersion() string {
+func (s *search) findAll(selects func(entry) bool) {
 	for _, e := range s.entries {
-		if e.kind == Library && e.required {
-			if versions := s.folders.versionsOf(e.name); len(versions) > 0 {
-				return slices.MaxFunc(versions, version.Compare)
-			}
+		if !e.capabilities.HasAny(s.capabilities) || !selects(e) || s.find(e, "") || !e.required || s.host.Config.Excludes(e.name) {
+			continue
 		}
+		missing := Missing{Kind: e.kind, Name: e.name, Capabilities: e.capabilities}
+		if e.kind == Library && e.name == elfinfo.Stem(path.Base(e.name)) && s.arch == s.host.Arch {
+			missing.SONAME, missing.Versions = e.name+".1", s.libraryFolders().versionsOf(e.name)
+			missing.Stub = s.host.stub(missing.SONAME)
+		}
+		if e.name == mpsFolder && s.host.Config.MPSFolder.Path != "" {
+			missing.Name = s.host.Config.MPSFolder.Path
+		}
+		s.driver.Missing = append(s.driver.Missing, missing)
 	}
-	return ""
 }
 
-// find adds the entry's file to the driver, once, and reports whether it is there.
+// find adds the entry's files to the driver, once, and reports whether there is any.
 func (s *search) find(e entry, neededBy string) bool {
 	if found, tried := s.tried[e.name]; tried {
 		return found
 	}
 	s.tried[e.name] = true // ends a cycle of dependencies
-	var file File
-	var found bool
-	switch e.kind {
-	case Library:
-		file, found = s.library(e)
-	case Program:
-		file, found = s.program(e.name)
-	case Device:
-		node, err := s.node(e.name)
-		file, found = node, s.accept(node, err)
+	var found []File
+	switch {
+	case s.host.Config.Excludes(e.name, path.Base(e.name)):
+	case e.kind == Library:
+		found = s.library(e)
+	case e.kind == Program:
+		found = s.program(e.name)
+	case e.kind == Device:
+		found = s.nodes(e)
+	default:
+		found = s.data(e)
 	}
-	if s.tried[e.name] = found; found {
-		file.Kind, file.NeededBy, file.Aliases, file.LinkName, file.Preload = e.kind, neededBy, e.aliases, e.linkName, e.preload
-		for _, listed := range s.entries {
-			if listed.name == e.name {
-				file.Capabilities |= listed.capabilities
-			}
+	found = slices.DeleteFunc(found, func(f File) bool { return s.host.Config.Excludes(f.Name, f.SONAME, s.Inside(f.HostPath)) })
+	for _, file := range found {
+		file.NeededBy = neededBy
+		s.add(file, e.name)
+	}
+	s.tried[e.name] = len(found) > 0
+	return len(found) > 0
+}
+
+// add gives a file the options of the entries with its name. Another name may
+// have led to the same file already, and then the two become one.
+func (s *search) add(file File, name string) {
+	at := slices.IndexFunc(s.driver.Files, func(known File) bool {
+		return known.Kind == file.Kind && (known.Name == file.Name || file.Kind == Library && known.SONAME == file.SONAME)
+	})
+	if at < 0 {
+		at, s.driver.Files = len(s.driver.Files), append(s.driver.Files, file)
+	}
+	kept := &s.driver.Files[at]
+	if file.NeededBy == "" {
+		kept.NeededBy = ""
+	}
+	kept.Aliases = append(kept.Aliases, file.Aliases...)
+	for _, e := range s.entries {
+		if e.name != name {
+			continue
 		}
-		s.driver.Files = append(s.driver.Files, file)
+		if kept.Capabilities |= e.capabilities; e.capabilities.HasAny(s.capabilities) {
+			kept.Aliases, kept.Paths = append(kept.Aliases, e.aliases...), append(kept.Paths, e.paths...)
+			kept.Preload = kept.Preload || e.preload
+		}
+		if e.linkName != "" {
+			kept.LinkName = e.linkName
+		}
 	}
-	return found
 }
 
 // accept records why a file that exists was passed over.
@@ -99,72 +133,130 @@ func (s *search) accept(file File, err error) bool {
 	return err == nil
 }
 
-// library takes a name that ends in ".so" to carry the driver's version. So a
-// stub, or a link to another driver, is never even looked at.
-func (s *search) library(e entry) (File, bool) {
-	name, versioned := e.name, e.name == elfinfo.Stem(e.name)
-	if versioned {
-		if s.driver.Version == "" {
-			return File{}, false
-		}
-		name += "." + s.driver.Version
+func (s *search) checkArch(file *File) error {
+	if file.Arch != s.arch {
+		return fmt.Errorf("it is built for %s, not %s", file.Arch, s.arch)
 	}
-	for folder := range s.folders.holding(e.name) {
-		file, parsed, err := s.readELF(folder, name)
-		switch {
-		case err != nil:
-		case versioned && file.Name != name:
-			err = fmt.Errorf("%s is a link to it, but it is not version %s", name, s.driver.Version)
-		case !elfinfo.IsSONAMEOf(parsed.SONAME, name):
-			err = fmt.Errorf("its SONAME is %q", parsed.SONAME)
-		case version.OfLibrary(parsed.SONAME) != "" && parsed.SONAME != name:
-			err = fmt.Errorf("its SONAME %q is another version's", parsed.SONAME)
-		default:
-			file.SONAME = parsed.SONAME
-			err = s.findNeeds(file)
-		}
-		if s.accept(file, err) {
-			return file, true
-		}
-	}
-	return File{}, false
+	return nil
 }
 
-// findNeeds brings in the driver's own dependencies: those that carry its
-// version or stand in the list. The others belong to the image.
-func (s *search) findNeeds(file File) error {
-	for _, need := range file.Needs {
-		e := entry{name: elfinfo.Stem(need), kind: Library}
-		listed := slices.IndexFunc(s.entries, func(l entry) bool { return l.name == need || l.name == e.name })
-		switch needed := version.OfLibrary(need); {
-		case needed != "" && needed != s.driver.Version:
-			return fmt.Errorf("it needs %s, of another driver", need)
-		case listed >= 0:
-			e = s.entries[listed]
-		case needed == "":
-			continue
+// expand yields the folders of a built-in list, as they are for this driver.
+func (s *search) expand(list string) (folders []string) {
+	driver := ""
+	if len(s.driver.Files) > 0 && s.driver.Files[0].Kind == Library {
+		driver = s.Inside(filepath.Dir(s.driver.Files[0].HostPath))
+	}
+	branch, _, _ := strings.Cut(s.driver.Version, ".")
+	values := [][2]string{
+		{"{triplet}", s.arch.Triplet()}, {"{version}", s.driver.Version}, {"{branch}", branch},
+		{"{driver}", driver}, {"{flavour}", strings.TrimPrefix(path.Base(driver), ".")},
+	}
+	for _, folder := range listLines(builtIn(list)) {
+		for _, v := range values {
+			if v[1] != "" && strings.Contains(folder, v[0]) {
+				folder = path.Clean(strings.ReplaceAll(folder, v[0], v[1]))
+			}
 		}
-		if !s.find(e, file.Name) {
-			return errors.New("it needs " + need + ", which is missing")
+		if strings.Contains(folder, "*") {
+			folders = append(folders, s.glob(folder)...)
+		} else if !strings.Contains(folder, "{") {
+			folders = append(folders, folder)
+		}
+	}
+	return folders
+}
+
+// program passes over shell wrappers, which name paths of the host.
+func (s *search) program(name string) []File {
+	if s.programFolders == nil {
+		var folders []string
+		for _, folder := range s.host.Config.ProgramFolders {
+			folders = append(folders, folder.Path)
+		}
+		for _, folder := range append(folders, s.expand("program-folders")...) {
+			s.programFolders = append(s.programFolders, s.path(folder))
+		}
+	}
+	for _, folder := range s.programFolders {
+		if found := s.programIn(folder, name); found != nil {
+			return found
 		}
 	}
 	return nil
 }
 
-// program passes over shell wrappers, which name paths of the host.
-func (s *search) program(name string) (File, bool) {
-	var folders []string
-	if len(s.driver.Files) > 0 && s.driver.Files[0].Kind == Library {
-		folders = append(folders, path.Join(s.Inside(filepath.Dir(s.driver.Files[0].HostPath)), "../bin"))
+var errNixLoader = errors.New("it needs a loader in the host's /nix/store")
+
+func (s *search) programIn(folder, name string) []File {
+	inspect := func(file *File, parsed *elfinfo.File) (err error) {
+		if strings.HasPrefix(parsed.Interpreter, "/nix/store/") {
+			return errNixLoader
+		}
+		// Unlike NVIDIA's, the others' programs are built for the host's glibc.
+		if file.General = s.driver.Vendor != request.NVIDIA; file.General {
+			file.Wants, err = parsed.VersionsNeeded()
+		}
+		return errors.Join(err, s.checkArch(file))
 	}
-	for _, folder := range listLines(programFolderList) {
-		folders = append(folders, folder)
-	}
-	for _, folder := range folders {
-		if file, _, err := s.readELF(s.path(folder), name); s.accept(file, err) {
-			file.Name = name
-			return file, true
+	file, err := s.readELF(folder, name, inspect)
+	if errors.Is(err, errNixLoader) {
+		// Nix keeps NVIDIA's programs here as they came, for containers.
+		if original, originalErr := s.readELF(filepath.Join(file.HostPath, "../../origBin"), name, inspect); originalErr == nil {
+			file, err = original, nil
 		}
 	}
-	return File{}, false
+	if !s.accept(file, err) {
+		return nil
+	}
+	file.Kind, file.Name, file.SONAME = Program, name, ""
+	return []File{file}
+}
+
+func (s *search) nodes(e entry) (found []File) {
+	names := []string{e.name}
+	if strings.ContainsAny(e.name, "*?[") {
+		names = nil
+		for root := range s.host.deviceRoots() {
+			names = append(names, root.glob(e.name)...)
+		}
+	}
+	for _, name := range names {
+		node, err := s.host.node(name)
+		if err == nil && e.module != "" {
+			err = s.checkMajor(node, e.module)
+		}
+		if s.accept(node, err) {
+			found = append(found, node)
+		}
+	}
+	return found
+}
+
+// checkMajor catches a node from before its module was loaded again. Its old
+// number may be another device's by now.
+func (s *search) checkMajor(node File, module string) error {
+	if s.majors == nil {
+		s.majors = s.host.Majors()
+	}
+	switch major, loaded := s.majors[module]; {
+	case s.majors == nil || major == node.Major:
+		return nil
+	case !loaded:
+		return fmt.Errorf("the %s module is not loaded", module)
+	default:
+		return fmt.Errorf("it has major %d, and %s now has %d", node.Major, module, major)
+	}
+}
+
+// installedVersion picks the libraries when no module does: the newest set.
+func (s *search) installedVersion() string {
+	for _, e := range s.entries {
+		if e.kind == Library && e.required {
+			if versions := s.libraryFolders().versionsOf(e.name); len(versions) > 0 {
+				s.folders = nil // some are named for the version
+				return slices.MaxFunc(versions, version.Compare)
+			}
+		}
+	}
+	return ""
 }

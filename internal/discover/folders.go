@@ -2,7 +2,6 @@ package discover
 
 import (
 	"iter"
-	"os"
 	"path"
 	"slices"
 	"strings"
@@ -18,24 +17,33 @@ import (
 // libraryFolders are the places where a driver's libraries may be. Libraries
 // are opened by name there: listing /usr/lib would cost more than all the rest.
 type libraryFolders struct {
-	host *Host
-	// paths are those of Host.path, each folder once.
+	search *search
+	// paths are those of tree.path, each folder once.
 	paths []string
 	seen  map[inode.ID]bool
 	// cached holds the loader cache's paths for each listed stem.
 	cached map[string][]string
+	// linked are the folders whose links have led to a library elsewhere.
+	linked   []string
+	listings map[string][]string
 }
 
-func (h *Host) libraryFolders(entries []entry) *libraryFolders {
-	f := &libraryFolders{host: h, seen: map[inode.ID]bool{}, cached: make(map[string][]string, len(entries))}
-	for _, e := range entries {
+func (s *search) libraryFolders() *libraryFolders {
+	if s.folders != nil {
+		return s.folders
+	}
+	f := &libraryFolders{search: s, seen: map[inode.ID]bool{}, cached: make(map[string][]string, len(s.entries)), listings: map[string][]string{}}
+	for _, e := range s.entries {
 		if e.kind == Library {
 			f.cached[elfinfo.Stem(e.name)] = nil
 		}
 	}
 	var candidates []string
-	flags := ldcache.FlagsFor(h.arch)
-	h.scanCache(func(e ldcache.Entry) {
+	for _, folder := range s.host.Config.LibraryFolders {
+		candidates = append(candidates, folder.Path)
+	}
+	flags := ldcache.FlagsFor(s.arch)
+	s.scanCache(func(e ldcache.Entry) {
 		if paths, listed := f.cached[elfinfo.Stem(e.Name)]; listed && e.Flags == flags {
 			f.cached[elfinfo.Stem(e.Name)] = append(paths, e.Path)
 			if folder := path.Dir(e.Path); !slices.Contains(candidates, folder) {
@@ -43,18 +51,19 @@ func (h *Host) libraryFolders(entries []entry) *libraryFolders {
 			}
 		}
 	})
-	for _, folder := range listLines(libraryFolderList) {
-		candidates = append(candidates, strings.ReplaceAll(folder, "{triplet}", h.arch.Triplet()))
+	for _, folder := range append(candidates, s.expand("library-folders")...) {
+		// A toolkit's stubs can be on the host's library path too.
+		if path.Base(folder) != "stubs" {
+			f.add(s.path(folder))
+		}
 	}
-	for _, folder := range candidates {
-		f.add(h.path(folder))
-	}
+	s.folders = f
 	return f
 }
 
 // scanCache forgives a damaged cache: it only adds places to look.
-func (h *Host) scanCache(visit func(ldcache.Entry)) {
-	data, err := h.readFile(ldcache.Path)
+func (t tree) scanCache(visit func(ldcache.Entry)) {
+	data, err := t.readFile(ldcache.Path)
 	if err == nil {
 		err = ldcache.Scan(data, visit)
 	}
@@ -84,23 +93,41 @@ func (f *libraryFolders) holding(name string) iter.Seq[string] {
 			}
 		}
 		for _, link := range f.cached[elfinfo.Stem(name)] {
-			if folder := path.Dir(f.host.resolve(link)); f.add(folder) && !yield(folder) {
+			if folder := path.Dir(f.search.resolve(link)); path.Base(folder) != "stubs" && f.add(folder) && !yield(folder) {
 				return
 			}
 		}
 	}
 }
 
+// names lists a folder, sorted, and only once.
+func (f *libraryFolders) names(folder string) []string {
+	if _, listed := f.listings[folder]; !listed {
+		f.listings[folder] = listFolder(folder)
+	}
+	return f.listings[folder]
+}
+
+// startingWith returns the names of one library in a folder, whatever their numbers.
+func (f *libraryFolders) startingWith(folder, prefix string) (found []string) {
+	names := f.names(folder)
+	at, _ := slices.BinarySearch(names, prefix)
+	for ; at < len(names) && strings.HasPrefix(names[at], prefix); at++ {
+		if elfinfo.IsSONAMEOf(names[at], prefix) {
+			found = append(found, names[at])
+		}
+	}
+	return found
+}
+
 // versionsOf lists the driver versions in which the host has a library.
-func (f *libraryFolders) versionsOf(name string) []string {
+func (f *libraryFolders) versionsOf(stem string) []string {
 	var versions []string
-	for folder := range f.holding(name) {
-		files, _ := os.ReadDir(folder) // a folder that cannot be listed offers nothing
-		for _, file := range files {
-			if v := version.OfLibrary(file.Name()); v != "" && elfinfo.Stem(file.Name()) == name {
-				if _, _, err := f.host.readELF(folder, file.Name()); err == nil {
-					versions = append(versions, v)
-				}
+	for folder := range f.holding(stem) {
+		for _, name := range f.startingWith(folder, stem) {
+			_, err := f.search.readELF(folder, name, func(file *File, _ *elfinfo.File) error { return f.search.checkArch(file) })
+			if v := version.OfLibrary(name); v != "" && err == nil {
+				versions = append(versions, v)
 			}
 		}
 	}

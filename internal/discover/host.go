@@ -1,29 +1,24 @@
 package discover
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
+	"path"
 	"path/filepath"
-	"strconv"
 	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"golang.org/x/sys/unix"
 
+	"github.com/gpu-hook/gpu-hook/internal/config"
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
-	"github.com/gpu-hook/gpu-hook/internal/glob"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
-// Host is the tree that holds a machine's /proc, /sys, /dev and libraries.
+// Host is the tree that holds a machine's /proc, /sys, /dev, libraries and settings.
 type Host struct {
-	// SkipFiles leaves out libraries and programs.
-	SkipFiles bool
-
-	root string
-	arch elfinfo.Arch
+	tree
+	Arch   elfinfo.Arch
+	Config *config.Config
 }
 
 // OpenHost takes "/" for the running machine.
@@ -32,33 +27,18 @@ func OpenHost(root string) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := inode.Stat(root); err != nil || !info.Is(unix.S_IFDIR) {
-		return nil, fmt.Errorf("the host root %q is not a folder; correct --host-root", root)
+	h := &Host{tree: tree{root}, Arch: elfinfo.Native()}
+	if root != "/" {
+		if info, err := inode.Stat(root); err != nil || !info.Is(unix.S_IFDIR) {
+			return nil, fmt.Errorf("the host root %q is not a folder; correct --host-root", root)
+		}
+		// A node image may be for another architecture.
+		if shell, err := h.readELF(h.path("/bin"), "sh", func(*File, *elfinfo.File) error { return nil }); err == nil {
+			h.Arch = shell.Arch
+		}
 	}
-	return &Host{root: root, arch: elfinfo.Native()}, nil
-}
-
-// path leads from where this program runs to a path of the host.
-func (h *Host) path(path string) string {
-	if h.root == "/" {
-		return path
-	}
-	return h.resolve(path)
-}
-
-// resolve is path with every link followed, absolute ones inside the root. It
-// is slow. A link loop gives "", which then opens like a missing file.
-func (h *Host) resolve(path string) string {
-	resolved, _ := securejoin.SecureJoin(h.root, path)
-	return resolved
-}
-
-// Inside turns a File's HostPath into the path that the host itself knows.
-func (h *Host) Inside(hostPath string) string {
-	if h.root == "/" {
-		return hostPath
-	}
-	return hostPath[len(h.root):]
+	h.Config, err = config.Load(h.path)
+	return h, err
 }
 
 // Root is the tree's path.
@@ -67,86 +47,64 @@ func (h *Host) Root() string { return h.root }
 // Holds reports whether a path of this machine lies in the host's tree.
 func (h *Host) Holds(path string) bool { return h.root == "/" || strings.HasPrefix(path, h.root+"/") }
 
-// absent reports whether err only says that there is no such file.
-func absent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR)
+// Query says what to look for.
+type Query struct {
+	Capabilities request.Capabilities
+	Channels     []uint32
+	// NodesOnly leaves out the files that only the hook adds.
+	NodesOnly bool
+	// SliceUUIDs runs nvidia-smi, if a GPU has MIG slices.
+	SliceUUIDs bool
 }
 
-// readELF checks the file called name in a folder that path returned. It
-// follows links, and returns where they end.
-func (h *Host) readELF(folder, name string) (File, *elfinfo.File, error) {
-	// O_NONBLOCK, so that a pipe with a library's name cannot hold up a start.
-	const flags = unix.O_RDONLY | unix.O_NOFOLLOW | unix.O_NONBLOCK | unix.O_CLOEXEC
-	found := File{HostPath: folder + "/" + name}
-	fd, err := unix.Open(found.HostPath, flags, 0)
-	if errors.Is(err, unix.ELOOP) {
-		found.HostPath = h.resolve(h.Inside(found.HostPath))
-		fd, err = unix.Open(found.HostPath, flags, 0)
+// Find returns what the host has of a vendor's driver. A host without it is no
+// error: the result says what is missing.
+func (h *Host) Find(vendor request.Vendor, query Query) (*Driver, error) {
+	if vendor == request.NVIDIA {
+		return h.nvidia(query)
 	}
-	if err != nil {
-		return found, nil, err
+	d := &Driver{Vendor: vendor}
+	if vendor == request.AMD {
+		h.findAMDGPUs(d)
+	} else {
+		h.findIntelGPUs(d)
 	}
-	defer unix.Close(fd)
-
-	info, err := inode.Of(fd)
-	if err != nil {
-		return found, nil, err
+	if len(d.GPUs) == 0 {
+		return d, nil
 	}
-	parsed, err := elfinfo.Read(inode.Reader(fd))
-	if err != nil {
-		return found, nil, err
-	}
-	if parsed.Arch != h.arch {
-		return found, nil, fmt.Errorf("it is built for %s, not %s", parsed.Arch, h.arch)
-	}
-	found.Name, found.ID, found.Arch, found.Needs = filepath.Base(found.HostPath), info.ID, parsed.Arch, parsed.Needed
-	found.Mode, found.GID = info.Mode, info.GID
-	return found, parsed, nil
+	number(d)
+	entries, err := h.entriesFor(vendor, string(vendor))
+	h.findFiles(h.tree, d, entries, query)
+	return d, err
 }
 
-// readFile returns nothing, and no error, for a file that is absent.
-func (h *Host) readFile(path string) ([]byte, error) {
-	data, err := os.ReadFile(h.path(path))
-	if absent(err) {
-		return nil, nil
+// number counts GPUs that are in PCI order.
+func number(d *Driver) {
+	usable := 0
+	for i := range d.GPUs {
+		gpu := &d.GPUs[i]
+		if gpu.Vendor, gpu.HostIndex, gpu.Index = d.Vendor, i, -1; gpu.Unusable == "" {
+			gpu.Index = usable
+			usable++
+		}
 	}
-	return data, err
 }
 
-// readNumber reads a sysfs attribute. One that is absent or no number gives 0.
-func (h *Host) readNumber(path string) uint64 {
-	text, _ := h.readFile(path)
-	number, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 0, 64)
-	return number
+// driverRoots are the trees other than the host's in which NVIDIA's files may be.
+func (h *Host) driverRoots() (roots []tree) {
+	if root := h.Config.DriverRoot.Path; root != "" {
+		return []tree{{h.path(root)}}
+	}
+	for _, root := range listLines(builtIn("driver-roots")) {
+		if h.Exists(path.Join(root, "usr")) {
+			roots = append(roots, tree{h.path(root)})
+		}
+	}
+	return roots
 }
 
-// list returns a folder's names, sorted. One that cannot be read has none.
-func (h *Host) list(folder string) (names []string) {
-	entries, _ := os.ReadDir(h.path(folder))
-	for _, entry := range entries {
-		names = append(names, entry.Name())
-	}
-	return names
-}
-
-// Exists reports whether a path of the host leads somewhere.
-func (h *Host) Exists(path string) bool { return unix.Access(h.path(path), unix.F_OK) == nil }
-
-// Glob expands a pattern to paths of the host.
-func (h *Host) Glob(pattern string) []string {
-	return glob.Tree{List: h.list, Exists: h.Exists}.Expand(pattern)
-}
-
-// node describes a character device without opening it.
-func (h *Host) node(path string) (File, error) {
-	node := File{Kind: Device, Name: path, HostPath: h.path(path)}
-	info, err := inode.Stat(node.HostPath)
-	if err != nil {
-		return node, err
-	}
-	if !info.Is(unix.S_IFCHR) {
-		return node, errors.New("it is not a character device")
-	}
-	node.ID, node.Major, node.Minor, node.Mode, node.GID = info.ID, info.Major, info.Minor, info.Mode, info.GID
-	return node, nil
+// SELinuxBlocksDevices reports whether the policy denies containers the host's nodes.
+func (h *Host) SELinuxBlocksDevices() bool {
+	// A boolean's file holds its current value, then its pending one.
+	return h.readText("/sys/fs/selinux/enforce") == "1" && strings.HasPrefix(h.readText("/sys/fs/selinux/booleans/container_use_devices"), "0")
 }

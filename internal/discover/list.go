@@ -1,53 +1,64 @@
 package discover
 
 import (
-	_ "embed"
+	"embed"
 	"fmt"
 	"iter"
+	"path"
+	"slices"
 	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/request"
+	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
-var (
-	//go:embed lists/nvidia.list
-	nvidiaList string
-	//go:embed lists/library-folders.list
-	libraryFolderList string
-	//go:embed lists/program-folders.list
-	programFolderList string
-)
+//go:embed lists
+var lists embed.FS
 
-// entry is one line of a vendor list.
+func builtIn(name string) string {
+	text, err := lists.ReadFile("lists/" + name + ".list")
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	return string(text)
+}
+
+// entry is one line of a list.
 type entry struct {
-	name              string
-	kind              Kind
-	capabilities      request.Capabilities
-	required, preload bool
-	aliases           []string
-	linkName          string
+	name         string
+	kind         Kind
+	capabilities request.Capabilities
+	options
+}
+
+type options struct {
+	required, preload, general, writable bool
+	aliases, paths                       []string
+	linkName, library, module, oldKernel string
 }
 
 // listLines yields the lines that say something, with their numbers.
 func listLines(text string) iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
-		for line := range strings.Lines(text) {
+		for line := range strings.Lines(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")) {
 			number++
-			if line = strings.TrimSpace(line); line != "" && line[0] != '#' && !yield(number, line) {
+			line, _, _ = strings.Cut(line, "#")
+			if line = strings.TrimSpace(line); line != "" && !yield(number, line) {
 				return
 			}
 		}
 	}
 }
 
+// parseList gives the lines before any [section] to every request.
 func parseList(name, text string) ([]entry, error) {
 	entries := make([]entry, 0, strings.Count(text, "\n"))
-	section := request.DefaultCapabilities
+	section := request.AllCapabilities &^ request.Compat32
 	for number, line := range listLines(text) {
 		var err error
-		if words, ok := strings.CutPrefix(line, "["); ok {
-			section, err = request.ParseCapabilities(strings.ReplaceAll(strings.TrimSuffix(words, "]"), " ", ","))
+		if line[0] == '[' {
+			section, err = parseSection(line)
 		} else {
 			var e entry
 			e, err = parseEntry(line, section)
@@ -60,28 +71,106 @@ func parseList(name, text string) ([]entry, error) {
 	return entries, nil
 }
 
+func parseSection(line string) (request.Capabilities, error) {
+	words, closed := strings.CutSuffix(line[1:], "]")
+	section, err := request.ParseCapabilities(strings.Join(strings.Fields(words), ","))
+	if !closed || err == nil && section == 0 {
+		return 0, fmt.Errorf("%q is no section; write one such as [compute video]", line)
+	}
+	return section, err
+}
+
 func parseEntry(line string, section request.Capabilities) (entry, error) {
 	fields := strings.Fields(line)
 	e := entry{name: fields[0], kind: Program, capabilities: section}
-	switch {
+	switch base := path.Base(e.name); {
+	case strings.Contains(e.name, "/") && !path.IsAbs(e.name) || strings.ContainsAny(e.name, `,;"'=\`) || e.name == "/" || base[0] == '.':
+		return e, fmt.Errorf("%q is neither a file's name nor an absolute path; write one entry a line", e.name)
 	case strings.HasPrefix(e.name, "/dev/"):
 		e.kind = Device
-	case strings.Contains(e.name, ".so"):
+	case strings.ContainsAny(e.name, "*?["):
+		return e, fmt.Errorf("%q is a pattern, which only a device may be; write a library as libNAME.so", e.name)
+	case strings.HasSuffix(base, ".so") || strings.Contains(base, ".so."):
 		e.kind = Library
+	case path.IsAbs(e.name):
+		e.kind = Data
+	}
+	if path.IsAbs(e.name) {
+		e.name = path.Clean(e.name)
 	}
 	for _, option := range fields[1:] {
-		switch key, value, _ := strings.Cut(option, "="); key {
-		case "required":
-			e.required = true
-		case "preload":
-			e.preload = true
-		case "alias":
-			e.aliases = append(e.aliases, value)
-		case "link":
-			e.linkName = value
-		default:
-			return e, fmt.Errorf("unknown option %q; use required, preload, alias=NAME or link=NAME", option)
+		if !e.options.set(option) {
+			return e, fmt.Errorf("%q is no option; write one entry a line, and see gpu-hook(1) for the options", option)
 		}
 	}
 	return e, nil
+}
+
+func (o *options) set(option string) (known bool) {
+	key, value, _ := strings.Cut(option, "=")
+	isName := value != "" && value[0] != '.' && !strings.Contains(value, "/")
+	switch {
+	case option == "required":
+		o.required = true
+	case option == "preload":
+		o.preload = true
+	case option == "general":
+		o.general = true
+	case option == "writable":
+		o.writable = true
+	case key == "alias" && isName:
+		o.aliases = append(o.aliases, value)
+	case key == "link" && isName:
+		o.linkName = value
+	case key == "for" && isName:
+		o.library = value
+	case key == "module" && isName:
+		o.module = value
+	case key == "at" && (path.IsAbs(value) || strings.HasPrefix(value, "{lib}/")):
+		o.paths = append(o.paths, path.Clean(value))
+	case key == "before-linux" && version.Valid(value):
+		o.oldKernel = value
+	default:
+		return false
+	}
+	return true
+}
+
+// entriesFor returns a built-in list with the site's entries for that vendor.
+func (h *Host) entriesFor(vendor request.Vendor, list string) ([]entry, error) {
+	entries, err := parseList(list, builtIn(list))
+	for _, site := range h.Config.Lists {
+		var added []entry
+		if added, err = parseList(site.Path, site.Text); err != nil {
+			break
+		}
+		if owner := vendorOfList(site.Path); owner != "" && owner != vendor {
+			continue
+		}
+		for _, e := range added {
+			// A site's line for a built-in entry only adds capabilities to it.
+			if at := slices.IndexFunc(entries, func(known entry) bool { return known.name == e.name }); at >= 0 {
+				required := e.required
+				e.options = entries[at].options
+				e.required = required
+			} else {
+				e.general = e.kind == Library
+			}
+			entries = append(entries, e)
+		}
+	}
+	return entries, err
+}
+
+// vendorOfList goes by the file's name, so that Apptainer's lists need no change.
+func vendorOfList(file string) request.Vendor {
+	switch name := strings.ToLower(path.Base(file)); {
+	case strings.HasPrefix(name, "nv"):
+		return request.NVIDIA
+	case strings.HasPrefix(name, "rocm") || strings.HasPrefix(name, "amd"):
+		return request.AMD
+	case strings.HasPrefix(name, "intel"):
+		return request.Intel
+	}
+	return ""
 }

@@ -1,48 +1,86 @@
 package discover
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
-const nvidiaGPUs = "/proc/driver/nvidia/gpus"
+const nvidiaGPUs = "/proc/driver/nvidia/gpus/"
 
-// NVIDIA finds NVIDIA's GPUs, and the files that these capabilities need. A
-// host without them is no error: the result says what is missing.
-func (h *Host) NVIDIA(capabilities request.Capabilities) (*Driver, error) {
-	entries, err := parseList("nvidia.list", nvidiaList)
+// PrepareFix is the remedy for a node of NVIDIA's that is missing or stale.
+const PrepareFix = "run `gpu-hook prepare` on the host, as gpu-hook-prepare.service does at boot"
+
+func (h *Host) nvidia(query Query) (*Driver, error) {
+	entries, err := h.entriesFor(request.NVIDIA, "nvidia")
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{Vendor: "nvidia", Arch: h.arch}
-	if d.Module, err = h.nvidiaModule(); err != nil {
+	for _, channel := range query.Channels {
+		name := fmt.Sprint("/dev/nvidia-caps-imex-channels/channel", channel)
+		entries = append(entries, entry{name: name, kind: Device, capabilities: query.Capabilities, options: options{required: true}})
+	}
+	module, err := h.nvidiaModule()
+	if err != nil {
 		return nil, err
 	}
 	// The module takes 0.2 ms to describe each GPU.
+	var gpus []GPU
 	var described sync.WaitGroup
-	described.Go(func() { d.GPUs, err = h.nvidiaGPUs() })
-	h.findFiles(d, entries, capabilities)
+	described.Go(func() { gpus, err = h.nvidiaGPUs(query.Capabilities) })
+	d := h.nvidiaFiles(module, entries, query)
+	if described.Wait(); err != nil {
+		return nil, err
+	}
+	if d.GPUs = gpus; len(gpus) == 0 || d.lacksLibraries() {
+		if other, err := h.otherPlatform(query); other != nil || err != nil {
+			return other, err
+		}
+	}
+	number(d)
 	d.CUDA = cuda.SupportedBy(d.Version)
-	described.Wait()
-	return d, err
+	if query.SliceUUIDs && slices.ContainsFunc(gpus, func(gpu GPU) bool { return len(gpu.Slices) > 0 }) {
+		h.nameSlices(d, h.nvidiaFiles(module, entries, Query{Capabilities: request.Utility}))
+	}
+	return d, nil
+}
+
+// nvidiaFiles takes all files from one tree: the first that has the libraries.
+func (h *Host) nvidiaFiles(module string, entries []entry, query Query) *Driver {
+	in := func(root tree) *Driver {
+		d := &Driver{Vendor: request.NVIDIA, Module: module, Version: module}
+		h.findFiles(root, d, entries, query)
+		return d
+	}
+	if h.Config.DriverRoot.Path != "" {
+		return in(h.driverRoots()[0])
+	}
+	d := in(h.tree)
+	if d.lacksLibraries() {
+		for _, root := range h.driverRoots() {
+			if other := in(root); !other.lacksLibraries() {
+				return other
+			}
+		}
+	}
+	return d
+}
+
+func (d *Driver) lacksLibraries() bool {
+	return slices.ContainsFunc(d.Missing, func(m Missing) bool { return m.Kind == Library })
 }
 
 func (h *Host) nvidiaModule() (string, error) {
 	for _, file := range []string{"/sys/module/nvidia/version", "/proc/driver/nvidia/version"} {
 		text, err := h.readFile(file)
 		if err != nil {
-			return "", fmt.Errorf("read the NVIDIA module's version: %w", err)
+			return "", fmt.Errorf("read the NVIDIA module's version: %w; load the module again", err)
 		}
 		if loaded := moduleVersion(string(text)); loaded != "" {
 			return loaded, nil
@@ -63,29 +101,25 @@ func moduleVersion(text string) string {
 	return ""
 }
 
-func (h *Host) nvidiaGPUs() ([]GPU, error) {
+func (h *Host) nvidiaGPUs(capabilities request.Capabilities) ([]GPU, error) {
 	// The names are PCI addresses of fixed width, so they come in PCI order.
-	folders, err := os.ReadDir(h.path(nvidiaGPUs))
-	if err != nil && !absent(err) {
-		return nil, fmt.Errorf("list NVIDIA GPUs: %w", err)
-	}
-	gpus := make([]GPU, 0, len(folders))
-	usable := 0
-	for _, folder := range folders {
-		text, err := h.readFile(path.Join(nvidiaGPUs, folder.Name(), "information"))
+	addresses := h.list(nvidiaGPUs)
+	gpus := make([]GPU, 0, len(addresses))
+	for _, address := range addresses {
+		text, err := h.readFile(nvidiaGPUs + address + "/information")
 		if err != nil {
-			return nil, fmt.Errorf("describe GPU %s: %w", folder.Name(), err)
+			return nil, fmt.Errorf("describe GPU %s: %w; look for NVRM lines in dmesg", address, err)
 		}
 		gpu, minor, ok := parseInformation(string(text))
 		if !ok {
 			continue
 		}
-		gpu.PCI, gpu.HostIndex, gpu.Index = folder.Name(), len(gpus), -1
-		gpu.Capability = cuda.CapabilityOf(uint16(h.readNumber(pciDevices + gpu.PCI + "/device")))
-		if h.findNode(&gpu, minor); gpu.Unusable == "" {
-			gpu.Index = usable
-			usable++
+		gpu.PCI, gpu.Capability = address, cuda.CapabilityOf(uint16(h.readNumber(pciDevices+address+"/device")))
+		gpu.Node, gpu.Usability = h.usableNode("/dev/nvidia"+strconv.Itoa(int(minor)), request.NVIDIAMajor, minor, readWrite, PrepareFix)
+		if capabilities.HasAny(request.Graphics | request.Display) {
+			gpu.DRM = h.drmNodes(pciDevices+address, address, "card", "renderD")
 		}
+		gpu.Slices = h.slices(minor)
 		gpus = append(gpus, gpu)
 	}
 	return gpus, nil
@@ -94,47 +128,24 @@ func (h *Host) nvidiaGPUs() ([]GPU, error) {
 // parseInformation reads a GPU's procfs page. It reports false for a GPU that
 // nvidia-smi would not count.
 func parseInformation(text string) (gpu GPU, minor uint32, ok bool) {
-	for line := range strings.Lines(text) {
-		key, value, _ := strings.Cut(line, ":")
-		switch value = strings.TrimSpace(value); key {
-		case "Model":
-			gpu.Model = value
-		case "GPU UUID":
-			// Some GPUs show question marks until a program has opened them.
-			if !strings.Contains(value, "?") {
-				gpu.UUID = value
-			}
-		case "Device Minor":
-			number, err := strconv.ParseUint(value, 10, 8)
-			minor, ok = uint32(number), err == nil
-		case "GPU Excluded", "Blacklisted":
-			if value == "Yes" {
-				return GPU{}, 0, false
-			}
-		}
+	if field(text, "GPU Excluded") == "Yes" || field(text, "Blacklisted") == "Yes" {
+		return GPU{}, 0, false
 	}
-	return gpu, minor, ok
+	gpu.Model = field(text, "Model")
+	// Some GPUs show question marks until a program has opened them.
+	if uuid := field(text, "GPU UUID"); !strings.Contains(uuid, "?") {
+		gpu.UUID = uuid
+	}
+	number, err := strconv.ParseUint(field(text, "Device Minor"), 10, 8)
+	return gpu, uint32(number), err == nil
 }
 
-func (h *Host) findNode(gpu *GPU, minor uint32) {
-	node, err := h.node("/dev/nvidia" + strconv.Itoa(int(minor)))
-	if err == nil && (node.Major != request.NVIDIAMajor || node.Minor != minor) {
-		err = fmt.Errorf("it is device %d:%d", node.Major, node.Minor)
+// field reads one of the "Key: value" lines of the module's procfs pages.
+func field(text, key string) string {
+	for line := range strings.Lines(text) {
+		if name, value, _ := strings.Cut(line, ":"); name == key {
+			return strings.TrimSpace(value)
+		}
 	}
-	node.Major, node.Minor = request.NVIDIAMajor, minor
-	if gpu.Node = node; err == nil {
-		// access(2) asks the caller's device cgroup without opening the GPU.
-		err = unix.Access(node.HostPath, unix.R_OK|unix.W_OK)
-	}
-	switch {
-	case err == nil:
-	case absent(err):
-		gpu.Unusable = fmt.Sprintf("%s is missing; run `nvidia-modprobe -c %d` on the host", node.Name, minor)
-	case errors.Is(err, unix.EPERM):
-		gpu.Unusable, gpu.Withheld = "the caller's device cgroup denies it; ask the scheduler for it", true
-	case errors.Is(err, unix.EACCES):
-		gpu.Unusable = fmt.Sprintf("this user may not open %s; join its group, %d", node.Name, node.GID)
-	default:
-		gpu.Unusable = fmt.Sprintf("%s is wrong: %v; remove it and run `nvidia-modprobe -c %d`", node.Name, err, minor)
-	}
+	return ""
 }

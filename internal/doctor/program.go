@@ -31,7 +31,7 @@ func (c programCheck) run() {
 	case !c.process.Dynamic():
 		c.add(Fault, "its loader %s is not in the image", main.Object.Interpreter).Fix = "use an image with the C library that it was built for"
 		return
-	case c.process.Musl():
+	case c.process.Musl() && (c.Plan == nil || c.Plan.Library("libcuda.so.1") != nil):
 		c.add(Fault, "it uses musl, and NVIDIA's driver needs glibc").Fix = "use an image with glibc"
 	}
 
@@ -87,7 +87,7 @@ func (c programCheck) checkDriverLibrary(soname string, linked bool) {
 	if load.Err != nil {
 		if !linked && chosen != nil {
 			c.explainFailure(Fault, load)
-		} else if !linked && soname == "libcuda.so.1" {
+		} else if !linked && soname == "libcuda.so.1" && (c.Plan == nil || len(c.Plan.GPUs) == 0) {
 			c.add(Note, "dlopen would find no working %s", soname)
 		}
 		return
@@ -119,7 +119,7 @@ func (c programCheck) checkDriverLibrary(soname string, linked bool) {
 func describeCopy(library *plan.Library) string {
 	switch library.Origin {
 	case plan.FromHost:
-		return "the host's, version " + library.Version
+		return strings.TrimSuffix("the host's, version "+library.Version, ", version ")
 	case plan.FromCompat:
 		return "the image's compat library, version " + library.Version
 	}
@@ -135,7 +135,7 @@ func (c programCheck) checkOtherDriverLibraries() {
 	next := len(c.process.Loads)
 	for _, library := range c.Plan.Libraries {
 		// These two need an OpenSSL that few images have, and only for confidential computing.
-		if !strings.HasPrefix(library.SONAME, "libnvidia-pkcs11") {
+		if !strings.HasPrefix(library.SONAME, "libnvidia-pkcs11") && library.Arch == c.process.Loads[0].Object.Arch {
 			c.process.Open(library.SONAME)
 		}
 	}

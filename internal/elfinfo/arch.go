@@ -66,3 +66,6 @@ func archOf(machine elf.Machine, class elf.Class, data elf.Data) Arch {
 	}
 	return Arch(machine.String() + "/" + class.String())
 }
+
+// Narrow is the 32-bit architecture whose programs this one runs too, or "".
+func (arch Arch) Narrow() Arch { return map[Arch]Arch{X8664: I386, AArch64: ARM}[arch] }

@@ -1,6 +1,9 @@
 package elfinfo
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Stem cuts a library's name after ".so".
 func Stem(name string) string {
@@ -14,4 +17,11 @@ func Stem(name string) string {
 func IsSONAMEOf(soname, fileName string) bool {
 	const maxName = 255
 	return Stem(soname) == Stem(fileName) && len(soname) <= maxName && strings.Trim(soname[len(Stem(soname)):], ".0123456789") == ""
+}
+
+// IsGlibc reports whether a library is part of glibc, which only works with its own loader.
+func IsGlibc(soname string) bool {
+	name := strings.TrimSuffix(Stem(soname), ".so")
+	return strings.HasPrefix(name, "ld-linux") || name == "ld64" ||
+		slices.Contains([]string{"libc", "libm", "libmvec", "libdl", "libpthread", "librt", "libutil", "libresolv", "libanl"}, name)
 }

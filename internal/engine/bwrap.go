@@ -10,9 +10,11 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/plan"
 )
 
-// BwrapArguments translates a plan for a read-only root. keep stores a file of
-// the plan on the host, and returns its path.
-func BwrapArguments(root *image.Root, rootfs string, p *plan.Plan, keep func(name string, content []byte) (string, error)) ([]string, error) {
+// Keeper stores a file on the host, and returns its path.
+type Keeper func(name string, content []byte) (string, error)
+
+// BwrapArguments translates a plan for a read-only root.
+func BwrapArguments(root *image.Root, rootfs string, p *plan.Plan, keep Keeper) ([]string, error) {
 	var args []string
 	for _, m := range p.Shadows {
 		more, err := bwrapShadow(root, rootfs, m.Destination)
@@ -28,6 +30,8 @@ func BwrapArguments(root *image.Root, rootfs string, p *plan.Plan, keep func(nam
 		option := "--ro-bind"
 		if m.Flags&unix.MS_NODEV == 0 {
 			option = "--dev-bind"
+		} else if m.Flags&unix.MS_RDONLY == 0 {
+			option = "--bind"
 		}
 		args, sources[m.Destination] = append(args, option, m.Source, m.Destination), m.Source
 	}
@@ -67,7 +71,6 @@ func bwrapShadow(root *image.Root, rootfs, containerPath string) ([]string, erro
 	if err != nil {
 		return nil, fmt.Errorf("shadow %q: %w", containerPath, err)
 	}
-	containerPath = root.RealPath(folder)
 	args := []string{"--tmpfs", containerPath}
 	for _, name := range names {
 		entry := path.Join(containerPath, name)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"fmt"
 	"path"
 	"slices"
 	"strconv"
@@ -15,20 +16,29 @@ import (
 )
 
 // CDIKind is the kind of a vendor's devices.
-func CDIKind(vendor string) string { return vendor + ".com/gpu" }
+func CDIKind(vendor request.Vendor) string { return string(vendor) + ".com/gpu" }
 
 // CDIFileName is that of a vendor's spec in a folder such as /etc/cdi.
-func CDIFileName(vendor string) string { return "gpu-hook-" + vendor + ".json" }
+func CDIFileName(vendor request.Vendor) string { return "gpu-hook-" + string(vendor) + ".json" }
 
-// CDI describes a supply of all GPUs. It names nodes without their numbers, and
-// no library, so neither a driver upgrade nor a module reload makes it stale.
-// withMounts names the libraries instead of the hook.
-func CDI(supply *plan.Supply, program Program, withMounts bool) ([]byte, error) {
-	spec := cdi.Spec{Kind: CDIKind(supply.Driver.Vendor)}
-	// The nodes are the request. "void" keeps an image's own variable, and
-	// NVIDIA's runtime, from adding to it.
+// CDISpecs holds the text of each vendor's spec.
+type CDISpecs map[request.Vendor][]byte
+
+// CDI describes a supply of all of one vendor's GPUs. It names nodes without their
+// numbers, and no library, so neither a driver upgrade nor a module reload makes
+// it stale. withMounts names the files instead of the hook.
+func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts bool) ([]byte, error) {
+	spec := cdi.Spec{Kind: CDIKind(vendor)}
+	// The nodes are the request. "void" keeps a privileged container's variable,
+	// and NVIDIA's runtime, from adding to it.
 	add := func(name, variable string, gpus ...discover.GPU) {
-		edits := cdi.ContainerEdits{Env: []string{request.DevicesVariable + "=" + variable}}
+		if name == "" || slices.ContainsFunc(spec.Devices, func(d cdi.Device) bool { return d.Name == name }) {
+			return
+		}
+		var edits cdi.ContainerEdits
+		if vendor == request.NVIDIA {
+			edits.Env = []string{request.DevicesVariable + "=" + variable}
+		}
 		for _, node := range supply.NodesFor(gpus) {
 			entry := &cdi.DeviceNode{Path: node.Name, Permissions: "rw"}
 			if node.HostPath != node.Name {
@@ -40,22 +50,29 @@ func CDI(supply *plan.Supply, program Program, withMounts bool) ([]byte, error) 
 	}
 	for _, gpu := range supply.GPUs {
 		add(strconv.Itoa(gpu.Index), "void", gpu)
-		if gpu.UUID != "" {
-			add(gpu.UUID, "void", gpu)
+		// The partitions of an AMD card may share its ID.
+		add(gpu.UUID, "void", slices.DeleteFunc(slices.Clone(supply.GPUs), func(other discover.GPU) bool { return other.UUID != gpu.UUID })...)
+		for i, slice := range gpu.Slices {
+			alone := gpu
+			alone.Slices = gpu.Slices[i : i+1]
+			add(fmt.Sprint(gpu.Index, ":", slice.Index), "void", alone)
+			add(slice.UUID, "void", alone)
 		}
 	}
-	add(string(request.None), string(request.None))
-	if len(supply.GPUs) == 0 {
-		add(string(request.Auto), string(request.None))
-	} else {
-		add(string(request.Auto), "void", supply.GPUs...)
+	if len(supply.GPUs) > 0 {
 		add(string(request.All), "void", supply.GPUs...)
+		add(string(request.Auto), "void", supply.GPUs...)
+	}
+	if vendor == request.NVIDIA {
+		add(string(request.None), string(request.None))
+		add(string(request.Auto), string(request.None))
 	}
 
 	if withMounts {
 		spec.ContainerEdits.Mounts = cdiMounts(supply)
 	} else {
-		hook := program.Hook("prestart")
+		// An image can set variables, and in old Podman annotations, so they may not add GPUs.
+		hook := program.Hook("prestart", "--devices-only")
 		spec.ContainerEdits.Hooks = []*cdi.Hook{{HookName: string(configs.CreateRuntime), Path: hook.Path, Args: hook.Args, Env: hook.Env, Timeout: hook.Timeout}}
 	}
 	var err error
@@ -70,9 +87,9 @@ func CDI(supply *plan.Supply, program Program, withMounts bool) ([]byte, error) 
 // programs ask for, into the default folders of both Debian and RHEL.
 func cdiMounts(supply *plan.Supply) (mounts []*cdi.Mount) {
 	add := func(file discover.File, containerPath string) {
-		mounts = append(mounts, &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: slices.Clone(plan.FileOptions)})
+		mounts = append(mounts, &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: plan.OptionsFor(file)})
 	}
-	for _, library := range supply.Libraries {
+	for _, library := range supply.DriverLibraries() {
 		for _, name := range library.LoaderNames() {
 			add(library, path.Join("/usr/lib", name))
 			add(library, path.Join("/usr/lib64", name))
@@ -80,6 +97,11 @@ func cdiMounts(supply *plan.Supply) (mounts []*cdi.Mount) {
 	}
 	for _, program := range supply.Programs {
 		add(program, path.Join("/usr/bin", program.Name))
+	}
+	for _, file := range supply.Data {
+		if file.HostPath != "" {
+			add(file, file.Name)
+		}
 	}
 	return mounts
 }

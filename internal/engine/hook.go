@@ -33,8 +33,8 @@ const hookTimeout = 60
 
 // Hook is the OCI hook that runs a command. It has an environment of its own,
 // because with none some runtimes pass on the image's.
-func (p Program) Hook(command string) specs.Hook {
-	return specs.Hook{Path: p.Path, Args: slices.Concat([]string{"gpu-hook", command}, p.Flags), Env: []string{"PATH=/usr/bin"}, Timeout: new(hookTimeout)}
+func (p Program) Hook(command ...string) specs.Hook {
+	return specs.Hook{Path: p.Path, Args: slices.Concat([]string{"gpu-hook"}, command, p.Flags), Env: []string{"PATH=/usr/bin"}, Timeout: new(hookTimeout)}
 }
 
 func isDockerHook(hook specs.Hook) bool {

@@ -35,14 +35,13 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 	var devices []specs.LinuxDevice
 	var mounts []specs.Mount
 	for _, node := range supply.Nodes {
-		if slices.ContainsFunc(spec.Linux.Devices, func(d specs.LinuxDevice) bool { return d.Path == node.Name }) ||
-			slices.ContainsFunc(spec.Mounts, func(m specs.Mount) bool { return m.Destination == node.Name }) || !spec.HasOwnDev() {
+		if spec.HasNode(node.Name) || !spec.HasOwnDev() {
 			continue
 		}
 		record.Nodes = append(record.Nodes, node.Name)
 		if rootless || len(spec.Linux.UIDMappings) > 0 {
 			// A user namespace cannot make nodes.
-			mounts = append(mounts, specs.Mount{Destination: node.Name, Source: node.HostPath, Type: "bind", Options: []string{"bind", "nosuid", "noexec"}})
+			mounts = append(mounts, specs.Mount{Destination: node.Name, Source: node.HostPath, Type: "bind", Options: plan.OptionsFor(node)})
 			continue
 		}
 		devices = append(devices, specs.LinuxDevice{
@@ -50,6 +49,13 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 		})
 		if needsGroup(node) && !slices.Contains(slices.Concat(record.Groups, spec.Process.User.AdditionalGids), node.GID) {
 			record.Groups = append(record.Groups, node.GID)
+		}
+	}
+	// Once its nodes are in the spec, the hook takes no extras from a container's variables.
+	for _, file := range supply.Data {
+		if file.Capabilities.HasAny(request.Extras) && !spec.HasNode(file.Name) {
+			record.Nodes = append(record.Nodes, file.Name)
+			mounts = append(mounts, specs.Mount{Destination: file.Name, Source: file.HostPath, Type: "bind", Options: plan.OptionsFor(file)})
 		}
 	}
 	var rules []specs.LinuxDeviceCgroup
@@ -80,7 +86,7 @@ func UndoDevices(config *jsontree.Node, spec *request.Spec) {
 	_ = json.Unmarshal([]byte(spec.Annotations[AddedAnnotation]), &record) // a damaged one names nothing
 	ours := func(node string) bool { return slices.Contains(record.Nodes, node) }
 	jsontree.Remove(config.At("mounts"), func(m specs.Mount) bool {
-		return ours(m.Destination) && strings.Contains(m.Source, "/dev/") && request.IsBind(m)
+		return ours(m.Destination) && plan.AreOwnOptions(m.Options)
 	})
 	jsontree.Remove(config.At("linux", "devices"), func(d specs.LinuxDevice) bool { return ours(d.Path) })
 	jsontree.Remove(config.At("linux", "resources", "devices"), func(rule specs.LinuxDeviceCgroup) bool {

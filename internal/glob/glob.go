@@ -15,15 +15,18 @@ type Tree struct {
 	Exists func(path string) bool
 }
 
-// MaxMatches bounds the work that links to "." can cause.
-const MaxMatches = 1024
+// These bound the work that links to "." can cause.
+const maxMatches, maxPattern = 1024, 1024
 
-// Expand returns, sorted, the first MaxMatches paths that match an absolute pattern.
+// Expand returns, sorted, the first 1,024 paths that match an absolute pattern.
 func (t Tree) Expand(pattern string) []string {
 	if !hasPattern(pattern) {
 		if t.Exists(pattern) {
 			return []string{pattern}
 		}
+		return nil
+	}
+	if len(pattern) > maxPattern {
 		return nil
 	}
 	var matches []string
@@ -44,12 +47,12 @@ func (t Tree) Expand(pattern string) []string {
 				matches = append(matches, path.Join(folder, name))
 			}
 		}
-		if len(matches) > MaxMatches {
+		if len(matches) > maxMatches {
 			break
 		}
 	}
 	slices.Sort(matches)
-	return matches[:min(len(matches), MaxMatches)]
+	return matches[:min(len(matches), maxMatches)]
 }
 
 func hasPattern(s string) bool { return strings.ContainsAny(s, `*?[\`) }

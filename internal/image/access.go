@@ -37,7 +37,7 @@ func (r *Root) Access(folder *Handle) Access {
 		return Private
 	case folder.MountID != r.top.MountID:
 		return Closed
-	case r.spec.Root.Readonly:
+	case r.spec.Root.Readonly || r.isHost:
 		// Hooks run before the runtime makes it so.
 		return ReadOnly
 	case unix.Faccessat(folder.FD(), ".", unix.W_OK, 0) != nil:
@@ -86,7 +86,7 @@ func (r *Root) adoptOwn(name string) {
 }
 
 // ownFolders are the spec's tmpfs mounts in which a plan may create names.
-var ownFolders = []string{"dev", "run"}
+var ownFolders = []string{"dev", "run", "tmp"}
 
 func isTmpfs(m *specs.Mount) bool { return m.Type == "tmpfs" && !request.IsBind(*m) }
 

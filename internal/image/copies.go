@@ -37,7 +37,11 @@ type Compat struct {
 const maxCompat, maxCompanions = 16, 32
 
 func (s *survey) copyAt(containerPath string) Copy {
+	const reading = 10 // costs as much as that many lookups
 	found := Copy{Path: containerPath}
+	if !s.spend(reading) {
+		return found
+	}
 	// A damaged file is a fact about the image, and no error.
 	_ = s.root.ReadELF(containerPath, func(h *Handle, file *elfinfo.File) error {
 		note, err := file.Note(cuda.NoteOwner)
@@ -122,6 +126,37 @@ func (s *survey) findStandIns(wanted Wanted) {
 		for _, candidate := range append(candidates, s.cachedCopy(soname, wanted.Arch), path.Join("/", s.facts.SystemFolder, soname)) {
 			if found := s.copyAt(candidate); !InOwnFolder(s.root.Readlink(candidate)) && found.SONAME == soname && found.Arch == wanted.Arch {
 				s.facts.StandIns = append(s.facts.StandIns, found)
+				break
+			}
+		}
+	}
+}
+
+// findGeneral looks where the loader would.
+func (s *survey) findGeneral(wanted Wanted, ahead []searchFolder) {
+	s.facts.General = map[string][]string{}
+	for _, soname := range slices.Compact(slices.Sorted(slices.Values(wanted.General))) {
+		var candidates []string
+		for _, folder := range ahead {
+			candidates = append(candidates, path.Join(folder.path, soname))
+		}
+		candidates = append(candidates, s.cachedCopy(soname, wanted.Arch))
+		// ROCm's own programs find its folder through their RUNPATH.
+		for _, folder := range append(wanted.Arch.SystemFolders(), "/opt/rocm/lib") {
+			candidates = append(candidates, path.Join(folder, soname))
+		}
+		for _, candidate := range candidates {
+			if !s.spend(1) {
+				return
+			}
+			_ = s.root.ReadELF(candidate, func(_ *Handle, file *elfinfo.File) error { // what cannot be read does not count
+				offers, err := file.VersionsDefined()
+				if err == nil && file.Arch == wanted.Arch && !InOwnFolder(s.root.Readlink(candidate)) {
+					s.facts.General[soname] = offers
+				}
+				return err
+			})
+			if _, found := s.facts.General[soname]; found {
 				break
 			}
 		}

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"path"
 	"strings"
 
@@ -13,6 +14,8 @@ const (
 	DriverFolder = "/usr/lib/gpu-hook"
 	// SpareFolder does so when the root has no room for DriverFolder.
 	SpareFolder = "/dev/gpu-hook"
+	// NarrowFolder, inside either, holds the 32-bit libraries.
+	NarrowFolder = "lib32"
 	// LoaderConfEntry tells ldconfig of the folder. It sorts before the CUDA
 	// images' 000_cuda.conf.
 	LoaderConfEntry = "/etc/ld.so.conf.d/00-gpu-hook.conf"
@@ -33,6 +36,8 @@ type Facts struct {
 	Compat []Compat
 	// StandIns holds the best copy that the image has of each of Wanted.StandIns.
 	StandIns []Copy
+	// General holds those of Wanted.General that the image has, with their symbol versions.
+	General map[string][]string
 }
 
 // Folder is a place where a plan may want to create something.
@@ -42,7 +47,9 @@ type Folder struct {
 	Base   string
 	BaseID inode.ID
 	IsTop  bool
-	Access Access
+	// RealBase is Base with no links in it. It is set only if that is ReadOnly.
+	RealBase string
+	Access   Access
 	// Entries holds those of the wanted names that exist.
 	Entries map[string]Entry
 }
@@ -66,10 +73,17 @@ type Entry struct {
 	Kind         Kind
 	ID           inode.ID
 	Major, Minor uint32
+	// OpenToAll means that any user may read and write the device.
+	OpenToAll bool
 	// Mounted means that the name is a mount point, which nothing can replace.
 	Mounted bool
 	// Coverable means that a mount on it would stay inside the container.
 	Coverable bool
+}
+
+// Expand puts the image's library folder in place of {lib}.
+func (f *Facts) Expand(containerPath string) string {
+	return strings.Replace(containerPath, "{lib}", cmp.Or(f.SystemFolder, "/usr/lib"), 1)
 }
 
 // Parent returns the folder of a path that was surveyed.

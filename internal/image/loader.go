@@ -87,7 +87,7 @@ func (s *survey) readLoader(wanted Wanted) (ahead []searchFolder) {
 	add("the program's RUNPATH", program.RunPath)
 
 	// Nix and Gentoo Prefix build glibc to read the cache under its own prefix.
-	if prefix := path.Dir(path.Dir(program.Interpreter)); len(prefix) > len("/usr") && path.IsAbs(prefix) &&
+	if prefix := path.Dir(path.Dir(program.Interpreter)); len(prefix) > len("/usr") && path.IsAbs(prefix) && cost(prefix) < maxDepth &&
 		!strings.HasPrefix(prefix, "/usr/lib") && !elfinfo.IsMusl(program.Interpreter) {
 		s.readCache(prefix + ldcache.Path)
 	}
@@ -124,7 +124,7 @@ func (s *survey) readCache(cachePath string) {
 // LeftByEarlierStart reports whether gpu-hook could have written a cache entry.
 func LeftByEarlierStart(e ldcache.Entry) bool {
 	name := e.Path[strings.LastIndexByte(e.Path, '/')+1:]
-	folder := strings.TrimSuffix(e.Path, "/"+name)
+	folder := strings.TrimSuffix(e.Path[:max(len(e.Path)-len(name)-1, 0)], "/"+NarrowFolder)
 	return name == e.Name && name != "" && name[0] != '.' && (folder == DriverFolder || folder == SpareFolder)
 }
 

@@ -40,8 +40,7 @@ func (s *survey) readLoaderConf() {
 // always the first file included.
 func (s *survey) readConfFile(file string, budget *int) {
 	conf := &s.facts.Conf
-	if *budget--; *budget < 0 {
-		s.ok(fmt.Errorf("the image's %s includes over %d files; look for a loop there", LoaderConfFile, maxConfFiles))
+	if !s.spendConf(budget) {
 		return
 	}
 	data, err := s.root.ReadFile(file, maxConfSize)
@@ -71,7 +70,9 @@ func (s *survey) includeConf(from, pattern string, budget *int) {
 	if !path.IsAbs(pattern) {
 		pattern = path.Join(path.Dir(from), pattern)
 	}
-	*budget--
+	if !s.spendConf(budget) {
+		return
+	}
 	files := s.glob(pattern)
 	if matches, _ := path.Match(pattern, LoaderConfEntry); matches {
 		files = append(files, LoaderConfEntry)
@@ -83,4 +84,11 @@ func (s *survey) includeConf(from, pattern string, budget *int) {
 		}
 		s.readConfFile(file, budget)
 	}
+}
+
+func (s *survey) spendConf(budget *int) bool {
+	if *budget--; *budget < 0 {
+		s.ok(fmt.Errorf("the image's %s has over %d includes; look for a loop there", LoaderConfFile, maxConfFiles))
+	}
+	return s.err == nil
 }

@@ -26,12 +26,16 @@ type Root struct {
 	spec *request.Spec
 	// preview means that no runtime has made the spec's mounts yet.
 	preview bool
+	// isHost means that the container runs on the host's own root, which is never written.
+	isHost bool
 	// private holds the mounts that live and die with the container.
 	private map[uint64]bool
 	// volumes holds the inodes that the spec binds from the host.
 	volumes map[inode.ID]bool
 	// shared holds the mounts that propagate to the host; it is read on demand.
 	shared map[uint64]bool
+	// location is the root's own path; it is read on demand.
+	location string
 }
 
 // Open opens the root of a container that is being created. Call it inside the
@@ -54,6 +58,9 @@ func open(spec *request.Spec, preview bool) (*Root, error) {
 		return nil, err
 	}
 	r := &Root{top: top, spec: spec, preview: preview, private: map[uint64]bool{}}
+	if host, err := inode.Stat("/"); err == nil {
+		r.isHost = host.ID == top.ID
+	}
 	for _, name := range ownFolders {
 		r.adoptOwn(name)
 	}
@@ -142,7 +149,10 @@ func (r *Root) RealPath(h *Handle) string {
 		hostPath, _ := os.Readlink("/proc/thread-self/fd/" + strconv.Itoa(h.fd))
 		return strings.TrimSuffix(hostPath, "/") + "/"
 	}
-	if inside, ok := strings.CutPrefix(where(h), where(r.top)); ok {
+	if r.location == "" {
+		r.location = where(r.top)
+	}
+	if inside, ok := strings.CutPrefix(where(h), r.location); ok {
 		return path.Clean("/" + inside)
 	}
 	return path.Clean(h.Path) // it was renamed meanwhile

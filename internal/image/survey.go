@@ -24,10 +24,17 @@ type Wanted struct {
 	Driver string
 	// StandIns are the SONAMEs that the host cannot supply.
 	StandIns []string
+	// General are SONAMEs that the image may have itself.
+	General []string
 }
 
-// maxSearchFolders bounds a search path. Spack's can have a few hundred.
-const maxSearchFolders = 1024
+// Spack's search paths can have a few hundred folders. A usual survey looks at
+// under a thousand names, and one of such a path at about 10,000.
+const (
+	maxSearchFolders = 1024
+	maxDepth         = 64
+	maxLookups       = 50_000
+)
 
 // survey gathers Facts. It keeps its first error.
 type survey struct {
@@ -35,6 +42,7 @@ type survey struct {
 	facts *Facts
 	// handles holds each folder that was asked for; nil if it is missing.
 	handles map[string]*Handle
+	lookups int
 	err     error
 }
 
@@ -43,18 +51,30 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 	s := &survey{root: r, facts: &Facts{Folders: map[string]*Folder{}}, handles: map[string]*Handle{}}
 	defer s.close()
 
-	s.lookAt(DriverFolder, SpareFolder, LoaderConfFile, LoaderConfEntry)
-	s.lookAt(wanted.Paths...)
-	s.facts.ProgramFolders = s.folderList("PATH", strings.FieldsFunc(r.searchPath(), func(c rune) bool { return c == ':' }))
+	s.lookAt(DriverFolder, SpareFolder)
+	if len(wanted.Programs) > 0 {
+		s.facts.ProgramFolders = s.folderList("PATH", strings.FieldsFunc(r.searchPath(), func(c rune) bool { return c == ':' }))
+	}
 	for _, folder := range s.facts.ProgramFolders {
 		s.look(folder, wanted.Programs...)
 	}
+	if len(wanted.Libraries)+len(wanted.General) > 0 {
+		s.surveyLibraries(wanted)
+	}
+	for _, containerPath := range wanted.Paths {
+		s.lookAt(s.facts.Expand(containerPath))
+	}
+	return s.facts, s.err
+}
 
+func (s *survey) surveyLibraries(wanted Wanted) {
+	s.lookAt(LoaderConfFile, LoaderConfEntry)
 	ahead := s.readLoader(wanted)
 	if wanted.Compat {
 		s.findCompat(wanted, ahead)
 	}
 	s.findStandIns(wanted)
+	s.findGeneral(wanted, ahead)
 	names := slices.Clone(wanted.Libraries)
 	for _, compat := range s.facts.Compat {
 		for _, companion := range compat.Companions {
@@ -64,7 +84,6 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 		}
 	}
 	s.findRivals(ahead, names)
-	return s.facts, s.err
 }
 
 func (s *survey) close() {
@@ -83,6 +102,14 @@ func (s *survey) ok(err error) bool {
 	return err == nil
 }
 
+// spend reports whether the survey may look at this many more names.
+func (s *survey) spend(names int) bool {
+	if s.lookups += names; s.lookups > maxLookups {
+		s.ok(fmt.Errorf("the image's search paths lead to over %d names; shorten its ld.so.conf, PATH and LD_LIBRARY_PATH", maxLookups))
+	}
+	return s.err == nil
+}
+
 // folderList makes each folder absolute and clean, and keeps its first mention.
 func (s *survey) folderList(what string, items []string) (folders []string) {
 	if len(items) > maxSearchFolders {
@@ -93,14 +120,19 @@ func (s *survey) folderList(what string, items []string) (folders []string) {
 		if folder = s.root.absolute(folder); strings.Contains(folder, "..") && s.open(folder) != nil {
 			folder = s.root.RealPath(s.open(folder))
 		}
-		if folder = path.Clean(folder); len(folder) < unix.PathMax && !slices.Contains(folders, folder) {
+		if folder = path.Clean(folder); len(folder) < unix.PathMax && strings.Count(folder, "/") <= maxDepth && !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
 		}
 	}
 	return folders
 }
 
+func cost(containerPath string) int { return strings.Count(containerPath, "/") }
+
 func (s *survey) exists(containerPath string) bool {
+	if !s.spend(cost(containerPath)) {
+		return false
+	}
 	h, err := s.root.Open(containerPath)
 	if s.ok(err) {
 		h.Close()
@@ -114,7 +146,9 @@ func (s *survey) list(folder string) []string {
 		return nil
 	}
 	names, err := h.Names()
-	s.ok(err)
+	if !s.ok(err) || !s.spend(len(names)) {
+		return nil
+	}
 	return names
 }
 
@@ -125,7 +159,7 @@ func (s *survey) glob(pattern string) []string {
 // open returns nil unless the path leads to a folder.
 func (s *survey) open(folder string) *Handle {
 	h, known := s.handles[folder]
-	if known {
+	if known || !s.spend(cost(folder)) {
 		return h
 	}
 	h, err := s.root.Open(folder)
@@ -143,12 +177,15 @@ func (s *survey) folder(folderPath string) *Folder {
 	}
 	folder := &Folder{Base: folderPath}
 	h, below := s.open(folderPath), ""
-	for h == nil && folder.Base != "/" {
+	for h == nil && folder.Base != "/" && s.err == nil {
 		folder.Base, below = path.Dir(folder.Base), path.Base(folder.Base)
 		h = s.open(folder.Base)
 	}
 	if h != nil {
 		folder.BaseID, folder.IsTop, folder.Access = h.ID, s.root.IsTop(h), s.root.Access(h)
+		if folder.Access == ReadOnly {
+			folder.RealBase = s.root.RealPath(h)
+		}
 		// A dead link or a file may stand where a folder would have to be made.
 		if below != "" && s.entry(h, below) != (Entry{}) {
 			folder.Access = Closed
@@ -180,6 +217,9 @@ func (s *survey) look(folderPath string, names ...string) {
 }
 
 func (s *survey) entry(folder *Handle, name string) (entry Entry) {
+	if !s.spend(1) {
+		return entry
+	}
 	h, err := s.root.child(folder, name)
 	if !s.ok(err) {
 		return entry
@@ -204,6 +244,8 @@ func (s *survey) entry(folder *Handle, name string) (entry Entry) {
 		entry.Kind, entry.Coverable = Directory, s.root.Coverable(h)
 	case unix.S_IFCHR:
 		entry.Kind, entry.Major, entry.Minor = Device, h.Major, h.Minor
+		entry.OpenToAll = h.Mode&0o006 == 0o006
+		entry.Coverable = !entry.OpenToAll && s.root.Coverable(h)
 	}
 	return entry
 }

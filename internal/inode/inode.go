@@ -2,9 +2,11 @@
 package inode
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
+	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -26,7 +28,14 @@ type Info struct {
 // At describes name in the folder dirfd; flags are those of statx(2).
 func At(dirfd int, name string, flags int) (Info, error) {
 	var s unix.Statx_t
-	if err := unix.Statx(dirfd, name, flags, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &s); err != nil {
+	err := unix.Statx(dirfd, name, flags, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &s)
+	if err == unix.ENOSYS { //nolint:errorlint // a bare errno
+		var old unix.Stat_t
+		if err = unix.Fstatat(dirfd, name, &old, flags); err == nil {
+			return Info{ID: ID{old.Dev, old.Ino}, Mode: old.Mode, UID: old.Uid, GID: old.Gid, Size: old.Size, Major: unix.Major(old.Rdev), Minor: unix.Minor(old.Rdev)}, nil
+		}
+	}
+	if err != nil {
 		return Info{}, &fs.PathError{Op: "stat", Path: name, Err: err}
 	}
 	return Info{
@@ -64,4 +73,20 @@ func (fd Reader) ReadAt(p []byte, offset int64) (int, error) {
 			done += n
 		}
 	}
+}
+
+// ReadFile is os.ReadFile without the poller, whose set-up takes six system calls a file.
+func ReadFile(path string) ([]byte, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	file := os.NewFile(uintptr(fd), path)
+	defer file.Close()
+	var data bytes.Buffer
+	if info, err := Of(fd); err == nil {
+		data.Grow(int(info.Size) + bytes.MinRead)
+	}
+	_, err = data.ReadFrom(file)
+	return data.Bytes(), err
 }

@@ -15,7 +15,7 @@ var ErrNotACache = errors.New("not a loader cache")
 // strings share data's memory, so data must not change afterwards.
 func Decode(data []byte) (*Cache, error) {
 	const typicalEntrySize = 56 // with its strings; a little low, so the slice is made once
-	c := &Cache{Entries: make([]Entry, 0, len(data)/typicalEntrySize)}
+	c := &Cache{Entries: make([]Entry, 0, min(len(data)/typicalEntrySize, maxEntries))}
 	d := scan(data, func(e Entry) { c.Entries = append(c.Entries, e) })
 	if d.err != nil {
 		return nil, d.err
@@ -66,6 +66,13 @@ func (d *decoder) holds(offset, size uint64, what string) bool {
 	return d.err == nil
 }
 
+func (d *decoder) holdsEntries(offset, count, size uint64) bool {
+	if count > maxEntries {
+		d.fail("it has over %d entries", maxEntries)
+	}
+	return d.holds(offset, count*size, "entries")
+}
+
 func (d *decoder) word(offset uint64) uint64 { return uint64(d.order.Uint32(d.data[offset:])) }
 
 func (d *decoder) stringAt(offset uint64) string {
@@ -98,7 +105,7 @@ func (d *decoder) oldFormat() {
 		return
 	}
 	count := d.word(oldCountAt)
-	if !d.holds(oldHeaderSize, count*oldEntrySize, "entries") {
+	if !d.holdsEntries(oldHeaderSize, count, oldEntrySize) {
 		return
 	}
 	end := oldHeaderSize + count*oldEntrySize
@@ -123,7 +130,7 @@ func (d *decoder) newFormat(base uint64) {
 		d.order = binary.BigEndian
 	}
 	count := d.word(base + newCountAt)
-	if !d.holds(base+newHeaderSize, count*newEntrySize, "entries") {
+	if !d.holdsEntries(base+newHeaderSize, count, newEntrySize) {
 		return
 	}
 	subfolders := d.extension(base)

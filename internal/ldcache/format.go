@@ -34,6 +34,8 @@ const (
 // can be larger because strings overlap. 20,000 real entries take 2 MiB.
 const MaxSize = 8 << 20
 
+const maxEntries = 100_000
+
 // maxString is PATH_MAX: the loader could open nothing longer.
 const maxString = 4096
 

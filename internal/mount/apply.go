@@ -1,8 +1,10 @@
 package mount
 
 import (
+	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
@@ -14,6 +16,8 @@ import (
 
 type applier struct {
 	root *image.Root
+	// driverFolder is the plan's.
+	driverFolder string
 	// folders holds the handles that were checked for creating names.
 	folders map[string]*image.Handle
 	// unsealed are the tmpfs mounts that are still being filled.
@@ -22,7 +26,7 @@ type applier struct {
 
 // Apply carries out a plan. Call it after Container.Enter.
 func Apply(root *image.Root, p *plan.Plan) error {
-	a := &applier{root: root, folders: map[string]*image.Handle{}}
+	a := &applier{root: root, driverFolder: p.Folder.Destination, folders: map[string]*image.Handle{}}
 	defer a.close()
 	for _, step := range []func() error{
 		func() error { return each(p.Fallbacks, a.link) },
@@ -37,10 +41,21 @@ func Apply(root *image.Root, p *plan.Plan) error {
 		func() error { return each(p.Covers, a.cover) },
 	} {
 		if err := step(); err != nil {
-			return err
+			return withFix(err)
 		}
 	}
 	return nil
+}
+
+// withFix gives a remedy to the kernel's errors, which come without one.
+func withFix(err error) error {
+	switch {
+	case strings.Contains(err.Error(), "; "):
+		return err
+	case errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT):
+		return fmt.Errorf("%w; make room in the container's root, or make that read-only", err)
+	}
+	return fmt.Errorf("%w; `gpu-hook plan` on the bundle shows each step, and a read-only root needs fewer", err)
 }
 
 func each[T any](items []T, do func(T) error) error {
@@ -83,7 +98,8 @@ func (a *applier) mountTmpfs(m plan.Mount, target *image.Handle, options string)
 	if m.Data != "" {
 		options += "," + m.Data
 	}
-	if err := unix.Mount(m.Source, name(target.FD()), m.Device, uintptr(m.Flags&^unix.MS_RDONLY), options); err != nil {
+	// Sealing adds the rest, once the nodes that are made here have been bound.
+	if err := unix.Mount(m.Source, name(target.FD()), m.Device, uintptr(m.Flags&^(unix.MS_RDONLY|unix.MS_NODEV)), options); err != nil {
 		return nil, fmt.Errorf("mount a tmpfs on %q with %q: %w", m.Destination, options, err)
 	}
 	a.forgetFolders()
@@ -106,7 +122,8 @@ func (a *applier) bindHostFile(m plan.Mount) error {
 		return fmt.Errorf("open %q: %w; if the driver is being upgraded, start again", m.Source, err)
 	}
 	defer unix.Close(source)
-	if info, err := inode.Of(source); err != nil || info.ID != m.SourceID {
+	info, err := inode.Of(source)
+	if err != nil || info.ID != m.SourceID {
 		return fmt.Errorf("%q was replaced after it was checked; if the driver is being upgraded, start again", m.Source)
 	}
 	folder, err := a.folder(path.Dir(m.Destination))
@@ -117,13 +134,49 @@ func (a *applier) bindHostFile(m plan.Mount) error {
 		return errChanged(folder.Path)
 	}
 	entry := path.Base(m.Destination)
-	if err = bindNew(source, folder, entry, unix.S_IFREG); err == nil {
+	if m.OwnNode {
+		if node, err := a.makeNode(info); err != nil {
+			logrus.Debugf("binding the host's node, because none can be made: %v", err)
+		} else {
+			defer node.Close()
+			source = node.FD()
+		}
+	}
+	if err = bindNew(source, folder, entry, info.Mode&unix.S_IFMT, 0); errors.Is(err, unix.EEXIST) && m.OwnNode {
+		err = a.bindOverNode(source, folder, entry)
+	}
+	if err == nil {
 		err = restrict(folder, entry, m.Flags)
 	}
 	if err != nil {
 		return fmt.Errorf("bind %q on %q: %w", m.Source, m.Destination, err)
 	}
 	return nil
+}
+
+// makeNode works in the driver folder, because a user namespace's /dev takes no nodes.
+func (a *applier) makeNode(device inode.Info) (*image.Handle, error) {
+	folder, err := a.folder(a.driverFolder + "/dev")
+	if err != nil {
+		return nil, err
+	}
+	entry := fmt.Sprint(device.Major, ":", device.Minor)
+	if err := unix.Mknodat(folder.FD(), entry, unix.S_IFCHR|0o666, int(unix.Mkdev(device.Major, device.Minor))); err != nil {
+		return nil, err
+	}
+	return folder.Child(entry)
+}
+
+func (a *applier) bindOverNode(source int, folder *image.Handle, entry string) error {
+	target, err := folder.Child(entry)
+	if err != nil {
+		return err
+	}
+	defer target.Close()
+	if !target.Is(unix.S_IFCHR) || !a.root.Coverable(target) {
+		return errChanged(target.Path)
+	}
+	return unix.Mount(name(source), name(target.FD()), "", unix.MS_BIND, "")
 }
 
 // cover needs no remount: a bind inherits the flags of its sealed source.
@@ -143,7 +196,7 @@ func (a *applier) cover(m plan.Mount) error {
 		return err
 	}
 	defer target.Close()
-	if a.root.Access(folder) != image.Private || !target.Is(unix.S_IFREG) || !a.root.Coverable(target) {
+	if a.root.Access(folder) != image.Private || target.Is(unix.S_IFDIR) != source.Is(unix.S_IFDIR) || !a.root.Coverable(target) {
 		return errChanged(m.Destination)
 	}
 	if err := unix.Mount(name(source.FD()), name(target.FD()), "", unix.MS_BIND, ""); err != nil {

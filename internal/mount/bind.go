@@ -13,7 +13,7 @@ import (
 func name(fd int) string { return strconv.Itoa(fd) }
 
 // bindNew binds source on a new name in a private folder, where nothing can race us.
-func bindNew(source int, folder *image.Handle, entry string, fileType uint32) (err error) {
+func bindNew(source int, folder *image.Handle, entry string, fileType uint32, more uintptr) (err error) {
 	if fileType == unix.S_IFDIR {
 		err = unix.Mkdirat(folder.FD(), entry, 0o755)
 	} else {
@@ -22,7 +22,7 @@ func bindNew(source int, folder *image.Handle, entry string, fileType uint32) (e
 	if err != nil {
 		return err
 	}
-	return unix.Mount(name(source), name(folder.FD())+"/"+entry, "", unix.MS_BIND|unix.MS_REC, "")
+	return unix.Mount(name(source), name(folder.FD())+"/"+entry, "", unix.MS_BIND|more, "")
 }
 
 // restrictions have the same values in mount(2), mount_setattr(2) and statfs(2).

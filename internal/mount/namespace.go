@@ -7,6 +7,7 @@ package mount
 import (
 	"errors"
 	"fmt"
+	"os"
 	"runtime"
 	"strconv"
 
@@ -21,6 +22,8 @@ type Container struct {
 	PID int
 	// UID and GID are its root user's, as the hook sees them.
 	UID, GID int
+	// Label is its SELinux mount label, or empty.
+	Label string
 }
 
 // Enter moves the calling goroutine, and its thread, into the container's mount
@@ -28,6 +31,9 @@ type Container struct {
 // are there too.
 func (c Container) Enter() error {
 	runtime.LockOSThread()
+	if err := c.createWithLabel(); err != nil {
+		return err
+	}
 	descriptors, err := unix.Open("/proc/thread-self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return fmt.Errorf("open /proc: %w", err)
@@ -83,6 +89,18 @@ func (c Container) createAsRoot() error {
 	err := errors.Join(unix.Prctl(unix.PR_SET_SECUREBITS, keepCapabilities, 0, 0, 0), unix.Setfsgid(c.GID), unix.Setfsuid(c.UID))
 	if err != nil {
 		return fmt.Errorf("act as the container's root user %d:%d: %w", c.UID, c.GID, err)
+	}
+	return nil
+}
+
+// createWithLabel labels the files that this thread makes in the container's
+// root. Left alone they would get the hook's level, not the container's.
+func (c Container) createWithLabel() error {
+	if c.Label == "" {
+		return nil
+	}
+	if err := os.WriteFile("/proc/thread-self/attr/fscreate", []byte(c.Label), 0); err != nil {
+		return fmt.Errorf("use the SELinux label %q: %w; correct linux.mountLabel in the spec", c.Label, err)
 	}
 	return nil
 }

@@ -48,7 +48,7 @@ func bringBack(original, copied *image.Handle, entry string) error {
 		}
 		return unix.Symlinkat(target, copied.FD(), entry)
 	}
-	if err := bindNew(source.FD(), copied, entry, source.Mode&unix.S_IFMT); err != nil {
+	if err := bindNew(source.FD(), copied, entry, source.Mode&unix.S_IFMT, unix.MS_REC); err != nil {
 		return err
 	}
 	if source.MountID != original.MountID {

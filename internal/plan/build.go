@@ -11,6 +11,7 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/inode"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // A device stays writable on a read-only mount, but the host's node cannot be
@@ -30,18 +31,34 @@ type builder struct {
 	touched map[inode.ID]bool
 	// planned holds the paths that have a link or a bind.
 	planned map[string]bool
+	// programs are those of the supply that go in.
+	programs []discover.File
 }
 
-// FileOptions are fileFlags in a spec's words.
-var FileOptions = []string{"bind", "ro", "nosuid", "nodev"}
+// OptionsFor gives a file's mount flags in a spec's words.
+func OptionsFor(file discover.File) []string {
+	switch {
+	case file.Kind == discover.Device:
+		return []string{"bind", "nosuid", "noexec"}
+	case file.Writable:
+		return []string{"bind", "nosuid", "nodev"}
+	}
+	return []string{"bind", "nosuid", "nodev", "ro"}
+}
+
+// AreOwnOptions reports whether OptionsFor could have given these. No engine writes them so.
+func AreOwnOptions(options []string) bool {
+	return slices.ContainsFunc([]discover.File{{Kind: discover.Device}, {Writable: true}, {}}, func(f discover.File) bool { return slices.Equal(options, OptionsFor(f)) })
+}
 
 func newBuilder(supply *Supply, facts *image.Facts) *builder {
 	b := &builder{
-		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver.Version, GPUs: supply.GPUs, Devices: supply.Devices(), Warnings: slices.Clone(supply.Warnings)},
+		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver(request.NVIDIA).Version, GPUs: supply.GPUs, Devices: supply.Devices(), Warnings: slices.Clone(supply.Warnings)},
 		supply: supply, facts: facts, touched: map[inode.ID]bool{}, planned: make(map[string]bool, 64),
 	}
 	b.Mounts = make([]Mount, 0, len(supply.Nodes)+len(supply.Libraries)+len(supply.Programs))
 	b.chooseLibraries()
+	b.chooseGeneral()
 	return b
 }
 
@@ -54,8 +71,10 @@ func Build(supply *Supply, facts *image.Facts) (*Plan, error) {
 	if mask, stale := supply.RenumberedMask(); stale {
 		b.warn("%s has the host's numbers; set it to %s", MaskVariable, mask)
 	}
-	if err := b.checkRequirements(); err != nil {
+	if err := b.checkRequirements(); err != nil && !supply.WarnOnRequirements {
 		return nil, err
+	} else if err != nil {
+		b.warn("%v", err)
 	}
 	if err := b.placeFolder(); err != nil {
 		return nil, err
@@ -65,6 +84,7 @@ func Build(supply *Supply, facts *image.Facts) (*Plan, error) {
 	}
 	b.placeLibraries()
 	b.placePrograms()
+	b.placeData()
 	return b.Plan, nil
 }
 
@@ -72,11 +92,14 @@ func (b *builder) placeFolder() error {
 	usual, spare := b.facts.Entry(image.DriverFolder), b.facts.Entry(image.SpareFolder)
 	mountable := func(e image.Entry) bool { return e.Link == "" && e.Kind == image.Directory && e.Coverable }
 	free := image.Entry{}
+	spareFits := mountable(spare) || spare == free && b.facts.Parent(image.SpareFolder).Access == image.Private
 	reason := "holds the driver, outside the paths that packages own"
 	switch {
+	case len(b.Libraries)+len(b.programs)+len(b.supply.Data) == 0 && spareFits:
+		b.folder, reason = image.SpareFolder, "holds the container's own nodes, if it needs any"
 	case mountable(usual) || usual == free && b.facts.Parent(image.DriverFolder).Access == image.Writable:
 		b.folder = image.DriverFolder
-	case mountable(spare) || spare == free && b.facts.Parent(image.SpareFolder).Access == image.Private:
+	case spareFits:
 		b.folder, reason = image.SpareFolder, "holds the driver, because "+image.DriverFolder+" cannot be made"
 	case usual == free && b.claim(image.DriverFolder):
 		b.folder = image.DriverFolder
@@ -95,34 +118,25 @@ func (b *builder) tmpfs(containerPath, reason string) Mount {
 	return m
 }
 
-func (b *builder) placeNodes() error {
-	for _, node := range b.supply.Nodes {
-		switch entry := b.facts.Entry(node.Name); {
-		case entry.Kind == image.Device && entry.Major == node.Major && entry.Minor == node.Minor:
-		case entry != image.Entry{}:
-			return fmt.Errorf("the container's %s is not device %d:%d; remove it from the spec, or give each device its name on the host", node.Name, node.Major, node.Minor)
-		case b.facts.Parent(node.Name).Access != image.Private:
-			return fmt.Errorf("%s cannot be added, because the container's /dev is not its own; mount a tmpfs on /dev in its spec", node.Name)
-		default:
-			b.bind(node, node.Name, nodeFlags)
-		}
-	}
-	return nil
-}
-
-func (b *builder) bind(file discover.File, containerPath string, flags int) {
-	reason := "requested GPU"
-	if file.NeededBy != "" {
-		reason = "needed by " + file.NeededBy
-	} else if file.Capabilities != 0 {
-		reason = "listed for " + (file.Capabilities & b.Request.Capabilities).String()
-	}
+// bind returns the new mount, which is good until the next.
+func (b *builder) bind(file discover.File, containerPath string, flags int) *Mount {
 	b.planned[containerPath] = true
 	b.Mounts = append(b.Mounts, Mount{
 		Mount:    configs.Mount{Source: file.HostPath, Destination: containerPath, Device: "bind", Flags: unix.MS_BIND | flags},
 		SourceID: file.ID,
-		Reason:   reason,
+		Reason:   b.reasonFor(file),
 	})
+	return &b.Mounts[len(b.Mounts)-1]
+}
+
+func (b *builder) reasonFor(file discover.File) string {
+	switch listed := file.Capabilities & b.Request.Capabilities; {
+	case file.NeededBy != "":
+		return "needed by " + file.NeededBy
+	case listed != 0:
+		return "listed for " + listed.String()
+	}
+	return "requested GPU"
 }
 
 func (b *builder) warn(format string, args ...any) {

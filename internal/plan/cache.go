@@ -2,6 +2,7 @@ package plan
 
 import (
 	"path"
+	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/ldcache"
@@ -58,7 +59,7 @@ func (b *builder) addFallbacks(cache *ldcache.Cache, entries []ldcache.Entry) {
 // this start does not replace.
 func (b *builder) keepEarlierFallbacks(cache *ldcache.Cache) {
 	for _, e := range cache.Entries {
-		if !image.LeftByEarlierStart(e) || path.Dir(e.Path) != b.folder || b.planned[e.Path] {
+		if !image.LeftByEarlierStart(e) || !strings.HasPrefix(e.Path, b.folder+"/") || b.planned[e.Path] {
 			continue
 		}
 		if target := b.facts.Entry(e.Path).Link; path.IsAbs(target) {
@@ -75,7 +76,7 @@ func (b *builder) placeLoaderConf() bool {
 		return false
 	}
 	const reason = "keeps the driver in the cache when ldconfig runs"
-	if content := b.folder + "\n"; conf.Entry != content {
+	if content := b.folder + "\n" + path.Join(b.folder, image.NarrowFolder) + "\n"; conf.Entry != content {
 		b.Files = append(b.Files, File{Path: image.LoaderConfEntry, Content: []byte(content), Reason: reason})
 	}
 	if noConf {

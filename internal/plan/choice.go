@@ -31,8 +31,9 @@ const (
 
 // Library is the copy that will answer to a SONAME.
 type Library struct {
-	SONAME string `json:"soname"`
-	Origin Origin `json:"origin"`
+	SONAME string       `json:"soname"`
+	Arch   elfinfo.Arch `json:"arch"`
+	Origin Origin       `json:"origin"`
 	// Path is the host's, or the container's if InImage.
 	Path    string `json:"path"`
 	InImage bool   `json:"inImage,omitempty"`
@@ -51,7 +52,7 @@ type Loser struct {
 	Reason string `json:"reason"`
 }
 
-// Library returns the choice for a SONAME, or nil.
+// Library returns the choice for a SONAME, or nil. The host's own architecture comes first.
 func (p *Plan) Library(soname string) *Library {
 	if at := slices.IndexFunc(p.Libraries, func(l Library) bool { return l.SONAME == soname }); at >= 0 {
 		return &p.Libraries[at]
@@ -63,7 +64,9 @@ func (p *Plan) Library(soname string) *Library {
 // and finds a stand-in for what is still missing.
 func (b *builder) chooseLibraries() {
 	for _, file := range b.supply.Libraries {
-		b.Libraries = append(b.Libraries, Library{SONAME: file.SONAME, Origin: FromHost, Path: file.HostPath, Version: b.Driver, Reason: "the host's driver", file: file})
+		if !file.General {
+			b.Libraries = append(b.Libraries, Library{SONAME: file.SONAME, Arch: file.Arch, Origin: FromHost, Path: file.HostPath, Version: b.Driver, Reason: "the host's driver", file: file})
+		}
 	}
 	if b.Library(libcuda) != nil {
 		b.CUDA = cuda.SupportedBy(b.Driver)
@@ -111,8 +114,8 @@ func (b *builder) judgeCompat(candidate image.Compat) (compat cuda.Compat, objec
 	if host := b.Library(libcuda); host != nil && host.Origin == FromHost {
 		objection = compat.Objection(b.Driver, b.supply.traits())
 	}
-	if objection == "" && (candidate.Libcuda.SONAME != libcuda || candidate.Libcuda.Arch != b.supply.Driver.Arch) {
-		objection = "it is no " + libcuda + " for " + string(b.supply.Driver.Arch)
+	if objection == "" && (candidate.Libcuda.SONAME != libcuda || candidate.Libcuda.Arch != b.supply.Arch) {
+		objection = "it is no " + libcuda + " for " + string(b.supply.Arch)
 	}
 	return compat, objection
 }
@@ -121,13 +124,13 @@ func (b *builder) judgeCompat(candidate image.Compat) (compat cuda.Compat, objec
 // mounted, so that the image has no say in what is.
 func (b *builder) useImageCopy(found image.Copy, origin Origin, libraryVersion, reason string) {
 	library := Library{
-		SONAME: found.SONAME, Origin: origin, Path: found.Path, InImage: true, Version: libraryVersion, Reason: reason,
+		SONAME: found.SONAME, Arch: found.Arch, Origin: origin, Path: found.Path, InImage: true, Version: libraryVersion, Reason: reason,
 		file: discover.File{Name: path.Base(found.Path), SONAME: found.SONAME, Arch: found.Arch, ID: found.ID},
 	}
 	if found.SONAME == libcuda || found.SONAME == libnvml {
 		library.file.LinkName = elfinfo.Stem(found.SONAME)
 	}
-	if replaced := b.Library(found.SONAME); replaced != nil {
+	if replaced := b.Library(found.SONAME); replaced != nil && replaced.Arch == found.Arch {
 		*replaced = library
 	} else {
 		b.Libraries = append(b.Libraries, library)
@@ -141,8 +144,8 @@ func (b *builder) chooseStandIn(missing discover.Missing) {
 	case at >= 0:
 		b.useImageCopy(b.facts.StandIns[at], FromStandIn, "", reason)
 	case missing.Stub != nil:
-		b.Libraries = append(b.Libraries, Library{SONAME: missing.SONAME, Origin: FromStandIn, Path: missing.Stub.HostPath, Reason: reason, file: *missing.Stub})
-	default:
+		b.Libraries = append(b.Libraries, Library{SONAME: missing.SONAME, Arch: b.supply.Arch, Origin: FromStandIn, Path: missing.Stub.HostPath, Reason: reason, file: *missing.Stub})
+	case len(b.GPUs) == 0:
 		b.warn("neither the host nor the image has a %s, so programs linked against it will not start; add a toolkit's stubs to the image", missing.SONAME)
 	}
 }

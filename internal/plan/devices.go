@@ -12,14 +12,24 @@ import (
 // NodesFor lists the nodes that some of the supply's GPUs need.
 func (s *Supply) NodesFor(gpus []discover.GPU) (nodes []discover.File) {
 	for _, gpu := range gpus {
-		nodes = append(nodes, gpu.Node)
-	}
-	for _, file := range s.Driver.Files {
-		if file.Kind == discover.Device && len(gpus) > 0 {
-			nodes = append(nodes, file)
+		nodes = append(append(nodes, gpu.Node), gpu.DRM...)
+		for _, slice := range gpu.Slices {
+			nodes = append(nodes, slice.Nodes...)
 		}
 	}
-	return nodes
+	for _, driver := range s.Drivers {
+		for _, file := range driver.Files {
+			if file.Kind == discover.Device && slices.ContainsFunc(gpus, func(gpu discover.GPU) bool { return gpu.Vendor == driver.Vendor }) {
+				nodes = append(nodes, file)
+			}
+		}
+	}
+	// Slices of one GPU instance share a node.
+	seen := make(map[string]bool, len(nodes))
+	return slices.DeleteFunc(nodes, func(node discover.File) bool {
+		defer func() { seen[node.Name] = true }()
+		return seen[node.Name]
+	})
 }
 
 // Devices are the nodes that the container may open, less those that need no rule.
@@ -27,7 +37,7 @@ func (s *Supply) Devices() (devices []Device) {
 	for _, node := range s.Nodes {
 		d := Device{Path: node.Name, HostPath: node.HostPath, Major: node.Major, Minor: node.Minor, Access: "rw"}
 		rule, ruled := s.Spec.RuleFor(node.Major, node.Minor)
-		bound := slices.ContainsFunc(s.Request.Granted, func(g request.Grant) bool { return g.Bound && granted(g, node) })
+		bound := slices.ContainsFunc(s.Request.Granted, func(g request.Grant) bool { return g.Bound && g.Major == node.Major && g.Minor == node.Minor })
 		switch {
 		case ruled && rule.Allow:
 			// The spec has settled the access, which may be less than read and write.
@@ -46,14 +56,14 @@ const MaskVariable = "CUDA_VISIBLE_DEVICES"
 // RenumberedMask mends a mask that a job passed on with the host's numbers, such
 // as 4,5. In the container those GPUs are 0 and 1, and CUDA would find none.
 func (s *Supply) RenumberedMask() (mask string, stale bool) {
-	items := strings.Split(s.Spec.Getenv(MaskVariable), ",")
+	items, gpus := strings.Split(s.Spec.Getenv(MaskVariable), ","), ofVendor(s.GPUs, request.NVIDIA)
 	for _, numberOf := range []func(discover.GPU) int{func(g discover.GPU) int { return g.Index }, func(g discover.GPU) int { return g.HostIndex }} {
 		var inside []string
 		stale = false
 		for _, item := range items {
 			index, isIndex := parseIndex(item)
-			if at := slices.IndexFunc(s.GPUs, func(g discover.GPU) bool { return numberOf(g) == index }); isIndex && at >= 0 {
-				inside, stale = append(inside, strconv.Itoa(at)), stale || index >= len(s.GPUs)
+			if at := slices.IndexFunc(gpus, func(g discover.GPU) bool { return numberOf(g) == index }); isIndex && at >= 0 {
+				inside, stale = append(inside, strconv.Itoa(at)), stale || index >= len(gpus)
 			}
 		}
 		if len(inside) == len(items) {

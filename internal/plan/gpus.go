@@ -2,124 +2,134 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
-// chooseGPUs returns the requested GPUs, each once and in PCI order.
-func chooseGPUs(r *request.Request, driver *discover.Driver) ([]discover.GPU, error) {
-	usable := slices.DeleteFunc(slices.Clone(driver.GPUs), func(gpu discover.GPU) bool { return gpu.Unusable != "" })
-	switch {
-	case r.Mode == request.None:
-		return nil, nil
-	case r.Mode == request.Auto:
-		return usable, nil
-	case driver.Module == "":
-		return nil, fmt.Errorf("%s asks for a GPU, but no NVIDIA kernel module is loaded; install or load the driver, or use %s=auto to start without one",
-			r.Origin, request.DevicesAnnotation)
-	case len(driver.GPUs) == 0:
-		return nil, fmt.Errorf("%s asks for a GPU, but the NVIDIA driver has found none; see dmesg, or use %s=auto to start without one",
-			r.Origin, request.DevicesAnnotation)
-	case r.Mode == request.All && len(usable) == 0:
-		return nil, fmt.Errorf("%s asks for all GPUs, but none can be used; %w", r.Origin, unusable(driver.GPUs[0]))
-	case r.Mode == request.All:
-		return usable, nil
+// chooseGPUs returns the requested GPUs, each once, by vendor and in PCI order.
+// Each keeps only the MIG slices that were asked for.
+func (s Situation) chooseGPUs() ([]discover.GPU, error) {
+	granted, err := s.grantedGPUs()
+	if err != nil {
+		return nil, err
 	}
-
-	var chosen []discover.GPU
-	for _, grant := range r.Granted {
-		at := slices.IndexFunc(driver.GPUs, func(gpu discover.GPU) bool { return granted(grant, gpu.Node) })
-		if at < 0 {
-			return nil, fmt.Errorf("the spec has device %d:%d, which is no GPU of this host; see `gpu-hook list`", grant.Major, grant.Minor)
-		}
-		chosen = append(chosen, driver.GPUs[at])
-	}
-	hostWide := usesHostIndices(r.Names, driver.GPUs, len(usable))
-	for _, name := range r.Names {
-		gpu, err := findGPU(name, driver.GPUs, hostWide)
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", r.Origin, err)
-		}
-		chosen = append(chosen, gpu)
-	}
-	slices.SortFunc(chosen, func(a, b discover.GPU) int { return cmp.Compare(a.HostIndex, b.HostIndex) })
-	return slices.CompactFunc(chosen, func(a, b discover.GPU) bool { return a.HostIndex == b.HostIndex }), nil
-}
-
-func granted(grant request.Grant, node discover.File) bool {
-	return grant.Major == node.Major && grant.Minor == node.Minor
-}
-
-func unusable(gpu discover.GPU) error { return fmt.Errorf("GPU %s: %s", gpu.PCI, gpu.Unusable) }
-
-// usesHostIndices recognises a scheduler's list, such as 0,1,4,5 in a job with
-// four GPUs: it cannot be in nvidia-smi's numbers, and names only the job's GPUs.
-func usesHostIndices(names []string, gpus []discover.GPU, usable int) bool {
-	beyond := false
-	for _, name := range names {
-		if index, ok := parseIndex(name); ok {
-			if index >= len(gpus) || gpus[index].Unusable != "" {
-				return false
+	chosen := slices.Clone(granted)
+	for _, ask := range s.Request.Asks {
+		// Nothing widens a vendor's grant.
+		settled := func(d *discover.Driver) bool { return !s.Request.Privileged && len(ofVendor(granted, d.Vendor)) > 0 }
+		drivers := slices.DeleteFunc(slices.Clone(s.Drivers), func(d *discover.Driver) bool { return !ask.Concerns(d.Vendor) })
+		if slices.ContainsFunc(drivers, settled) {
+			if ask.Mode == request.Listed {
+				continue
 			}
-			beyond = beyond || index >= usable
+			drivers = slices.DeleteFunc(drivers, settled)
+			if ask.Mode == request.All {
+				ask.Mode = request.Auto
+			}
+		}
+		gpus, err := answer(ask, drivers)
+		if err != nil {
+			return nil, err
+		}
+		chosen = append(chosen, gpus...)
+	}
+	return merge(chosen), nil
+}
+
+func (s Situation) grantedGPUs() (gpus []discover.GPU, err error) {
+	for _, grant := range s.Request.Granted {
+		before := len(gpus)
+		for _, d := range s.Drivers {
+			for _, gpu := range d.GPUs {
+				if grant.Major != gpu.Node.Major || grant.Minor != gpu.Node.Minor {
+					continue
+				}
+				// The spec also says which slices, and whether the card node.
+				notInSpec := func(node discover.File) bool { return !s.Spec.HasNode(node.Name) }
+				gpu.Slices = slices.DeleteFunc(slices.Clone(gpu.Slices), func(slice discover.Slice) bool { return slices.ContainsFunc(slice.Nodes, notInSpec) })
+				if d.Vendor != request.NVIDIA {
+					gpu.DRM = slices.DeleteFunc(slices.Clone(gpu.DRM), notInSpec)
+				}
+				gpus = append(gpus, gpu)
+			}
+		}
+		// A render node may be of a GPU that is none of this program's business.
+		if len(gpus) == before && grant.Major == request.NVIDIAMajor {
+			return nil, fmt.Errorf("the spec has device %d:%d, which is no GPU of a loaded NVIDIA driver; see `gpu-hook doctor`", grant.Major, grant.Minor)
 		}
 	}
-	return beyond
+	return gpus, nil
 }
 
-func parseIndex(name string) (int, bool) {
-	index, err := strconv.ParseUint(name, 10, 16)
-	return int(index), err == nil
-}
-
-func findGPU(name string, gpus []discover.GPU, hostWide bool) (discover.GPU, error) {
-	index, isIndex := parseIndex(name)
-	lower := strings.ToLower(name)
-	matches := slices.DeleteFunc(slices.Clone(gpus), func(gpu discover.GPU) bool {
-		switch {
-		case isIndex && hostWide:
-			return gpu.HostIndex != index
-		case isIndex:
-			return gpu.Index != index
-		case strings.HasPrefix(lower, "gpu-"):
-			// CUDA takes any beginning of a UUID that is not ambiguous.
-			return lower == "gpu-" || !strings.HasPrefix(strings.ToLower(gpu.UUID), lower)
-		}
-		return canonicalPCI(gpu.PCI) != canonicalPCI(lower)
-	})
+func answer(ask request.Ask, drivers []*discover.Driver) (chosen []discover.GPU, err error) {
+	var all []discover.GPU
+	for _, d := range drivers {
+		all = append(all, d.GPUs...)
+	}
 	switch {
-	case len(matches) == 0:
-		return discover.GPU{}, fmt.Errorf("unknown GPU %q; %w", name, describeChoice(gpus))
-	case len(matches) > 1:
-		return discover.GPU{}, fmt.Errorf("%q is the start of %d GPUs' UUIDs; write more of it", name, len(matches))
-	case matches[0].Unusable != "":
-		return discover.GPU{}, unusable(matches[0])
+	case ask.Mode == request.None || ask.Mode == request.Auto && len(all) == 0:
+		return nil, nil
+	case len(all) == 0:
+		return nil, noGPU(ask, drivers)
+	case ask.Mode == request.Listed:
+		if chosen, err = findNamed(ask.Names, all); err != nil {
+			return nil, fmt.Errorf("%s: %w", ask.Origin, err)
+		}
+		return chosen, nil
 	}
-	return matches[0], nil
+	for _, gpu := range all {
+		if gpu.Unusable == "" {
+			chosen = append(chosen, whole(gpu))
+		}
+	}
+	if len(chosen) == 0 && ask.Mode == request.All {
+		return nil, fmt.Errorf("%s asks for all GPUs, but none can be used: %w", ask.Origin, unusable(all[0]))
+	}
+	return chosen, nil
 }
 
-// canonicalPCI drops the domain's leading zeros: the kernel writes four digits,
-// nvidia-smi eight, and lspci none.
-func canonicalPCI(address string) string {
-	if strings.Count(address, ":") == 1 {
-		return ":" + address
+func noGPU(ask request.Ask, drivers []*discover.Driver) error {
+	cause := fmt.Sprintf("no %s kernel module is loaded; install or load the driver", cmp.Or(ask.Vendor, "GPU"))
+	for _, d := range drivers {
+		if d.Module != "" {
+			cause = fmt.Sprintf("the %s driver has found none; see dmesg", d.Vendor)
+		}
 	}
-	return strings.TrimLeft(address, "0")
+	return fmt.Errorf("%s asks for a GPU, but %s, or use %s=auto to start without one", ask.Origin, cause, request.DevicesAnnotation)
 }
 
-func describeChoice(gpus []discover.GPU) error {
-	last := slices.MaxFunc(gpus, func(a, b discover.GPU) int { return cmp.Compare(a.Index, b.Index) })
-	switch last.Index {
-	case -1:
-		return unusable(last)
-	case 0:
-		return errors.New("use index 0, or a UUID or PCI address from `gpu-hook list`")
+// whole is a GPU with every slice that the caller may use. In MIG mode, CUDA
+// can do nothing with a GPU alone.
+func whole(gpu discover.GPU) discover.GPU {
+	gpu.Slices = slices.DeleteFunc(slices.Clone(gpu.Slices), func(s discover.Slice) bool { return s.Unusable != "" })
+	return gpu
+}
+
+func merge(gpus []discover.GPU) (merged []discover.GPU) {
+	order := func(a, b discover.GPU) int {
+		return cmp.Or(cmp.Compare(slices.Index(request.Vendors, a.Vendor), slices.Index(request.Vendors, b.Vendor)), cmp.Compare(a.HostIndex, b.HostIndex))
 	}
-	return fmt.Errorf("use an index from 0 to %d, or a UUID or PCI address from `gpu-hook list`", last.Index)
+	slices.SortStableFunc(gpus, order)
+	for _, gpu := range gpus {
+		if len(merged) == 0 || order(merged[len(merged)-1], gpu) != 0 {
+			merged = append(merged, gpu)
+			continue
+		}
+		last := &merged[len(merged)-1]
+		last.Slices = slices.Concat(last.Slices, gpu.Slices)
+		slices.SortFunc(last.Slices, func(a, b discover.Slice) int { return cmp.Compare(a.Index, b.Index) })
+		last.Slices = slices.CompactFunc(last.Slices, func(a, b discover.Slice) bool { return a.Index == b.Index })
+	}
+	return merged
+}
+
+func ofVendor(gpus []discover.GPU, vendor request.Vendor) []discover.GPU {
+	return slices.DeleteFunc(slices.Clone(gpus), func(gpu discover.GPU) bool { return gpu.Vendor != vendor })
+}
+
+func unusable(gpu discover.GPU) error {
+	return fmt.Errorf("GPU %s: %s", cmp.Or(gpu.PCI, gpu.Node.Name), gpu.Unusable)
 }

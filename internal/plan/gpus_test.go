@@ -24,13 +24,15 @@ func job() *discover.Driver {
 
 func TestChooseGPUs(t *testing.T) {
 	for names, want := range map[string]string{
-		"2": "[4]", "3,0,3": "[0 5]", "0,1,4,5": "[0 1 4 5]", "5": "[5]",
+		"2": "[4]", "3,0,3": "[0 5]", "0,1,4,5": "[0 1 4 5]", "5": "[5]", "1-3": "[1 4 5]", "2-9999": `unknown GPU "4"`,
 		"gpu-AB4C-FFFF": "[4]", "GPU-ab5": "[5]",
 		"0000:1b:00.0": "[1]", "00000000:1B:00.0": "[1]", "4b:00.0": "[4]",
 		"6": `unknown GPU "6"; use an index from 0 to 3`, "2,5": `unknown GPU "5"`, "-1": `unknown GPU "-1"`, "GPU-": "unknown GPU",
 		"0001:1b:00.0": "unknown GPU", "GPU-ab": "the start of 8 GPUs' UUIDs", "GPU-ab2": "GPU 0000:2b:00.0: denied",
 	} {
-		gpus, err := chooseGPUs(&request.Request{Mode: request.Listed, Names: strings.Split(names, ",")}, job())
+		gpus, err := Situation{
+			Request: &request.Request{Asks: []request.Ask{{Mode: request.Listed, Names: strings.Split(names, ",")}}}, Drivers: []*discover.Driver{job()},
+		}.chooseGPUs()
 		var places []int
 		for _, gpu := range gpus {
 			places = append(places, gpu.HostIndex)

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -18,26 +19,7 @@ var linkerFolders = []string{"/usr/lib", "/usr/local/lib"}
 func (b *builder) placeLibraries() {
 	var entries []ldcache.Entry
 	for _, library := range b.Libraries {
-		file := library.file
-		target := library.Path
-		if !library.InImage {
-			b.bind(file, path.Join(b.folder, file.Name), fileFlags)
-			target = file.Name
-		}
-		for _, name := range file.LoaderNames() {
-			entry := ldcache.Entry{Name: name, Path: path.Join(b.folder, name), Flags: ldcache.FlagsFor(file.Arch)}
-			entries = append(entries, entry)
-			switch name {
-			case target:
-			case file.SONAME:
-				b.addLink(entry.Path, target, "SONAME")
-			default:
-				b.addLink(entry.Path, file.SONAME, "programs ask for this name too")
-			}
-		}
-		if file.LinkName != "" {
-			b.offerToLinker(library)
-		}
+		entries = append(entries, b.placeLibrary(library)...)
 	}
 	if len(entries) == 0 {
 		return
@@ -52,6 +34,51 @@ func (b *builder) placeLibraries() {
 		b.placeMuslPath(*b.facts.Musl)
 	}
 	b.coverRivals()
+}
+
+// nameOf is a library's name in the driver folder: its file, or the link to the image's.
+func (b *builder) nameOf(library Library) string {
+	name := library.file.Name
+	if library.InImage {
+		name = library.SONAME
+	}
+	if library.Arch != b.supply.Arch {
+		return path.Join(image.NarrowFolder, name)
+	}
+	return name
+}
+
+func (b *builder) placeLibrary(library Library) (entries []ldcache.Entry) {
+	file, placed := library.file, path.Join(b.folder, b.nameOf(library))
+	if library.InImage {
+		b.addLink(placed, library.Path, library.Reason)
+	} else {
+		b.bind(file, placed, fileFlags)
+	}
+	for _, name := range file.LoaderNames() {
+		entry := ldcache.Entry{Name: name, Path: path.Join(path.Dir(placed), name), Flags: ldcache.FlagsFor(file.Arch)}
+		switch {
+		case entry.Path == placed:
+		case b.planned[entry.Path]:
+			continue // another library has the name
+		case name == file.SONAME:
+			b.addLink(entry.Path, file.Name, "SONAME")
+		default:
+			b.addLink(entry.Path, file.SONAME, "programs ask for this name too")
+		}
+		entries = append(entries, entry)
+	}
+	if library.Arch != b.supply.Arch {
+		return entries
+	}
+	if file.LinkName != "" {
+		b.offerToLinker(library)
+	}
+	for _, place := range file.Paths {
+		// Each is a plug-in's place, which matters only to an image that uses it.
+		b.offerAt([]string{b.facts.Expand(place)}, b.nameOf(library), false)
+	}
+	return entries
 }
 
 func (b *builder) offerToLinker(library Library) {
@@ -72,8 +99,11 @@ func (b *builder) offerToLinker(library Library) {
 // linkInto serves a loader that searches this folder, whatever /etc holds.
 func (b *builder) linkInto(folder string, entries []ldcache.Entry, reason string) {
 	for _, e := range entries {
+		if path.Dir(e.Path) != b.folder {
+			continue
+		}
 		link := path.Join(folder, e.Name)
-		if folder == "" || !b.link(link, e.Path, reason) && !b.coverWithLibrary(link, "stands where the loader looks") {
+		if folder == "" || !b.link(link, e.Path, reason) && !b.coverWithLibrary(link, b.supply.Arch, "stands where the loader looks") {
 			b.warn("the loader may not find %s; add %s to LD_LIBRARY_PATH", e.Name, b.folder)
 		}
 	}
@@ -96,27 +126,19 @@ func (b *builder) placeMuslPath(musl image.Musl) {
 func (b *builder) coverRivals() {
 	for _, rival := range b.facts.Rivals {
 		// The loader passes over another architecture's file by itself.
-		if rival.Arch != "" && rival.Arch != b.supply.Driver.Arch {
-			continue
-		}
-		if !b.coverWithLibrary(rival.Path, "comes first, through "+rival.Via) {
+		if !b.coverWithLibrary(rival.Path, cmp.Or(rival.Arch, b.supply.Arch), "comes first, through "+rival.Via) {
 			b.warn("%q comes before the driver, and a mount there would reach the host; take its folder out of %s, or make its volume private", rival.Path, rival.Via)
 		}
 	}
 }
 
 // coverWithLibrary reports whether a file's name will lead to the chosen copy, if there is one.
-func (b *builder) coverWithLibrary(containerPath, reason string) bool {
+func (b *builder) coverWithLibrary(containerPath string, arch elfinfo.Arch, reason string) bool {
 	name := path.Base(containerPath)
 	at := slices.IndexFunc(b.Libraries, func(l Library) bool {
 		// A SONAME that carries the driver's version has no rival of another.
-		return slices.Contains(l.file.LoaderNames(), name) || elfinfo.Stem(name) == elfinfo.Stem(l.SONAME) && version.OfLibrary(l.SONAME) == ""
+		sameLibrary := slices.Contains(l.file.LoaderNames(), name) || elfinfo.Stem(name) == elfinfo.Stem(l.SONAME) && version.OfLibrary(l.SONAME) == ""
+		return sameLibrary && l.Arch == arch && !l.file.General
 	})
-	if at < 0 || b.facts.Entry(containerPath).ID == b.Libraries[at].file.ID {
-		return true
-	}
-	if library := b.Libraries[at]; library.InImage {
-		return b.cover(containerPath, library.SONAME, reason)
-	}
-	return b.cover(containerPath, b.Libraries[at].file.Name, reason)
+	return at < 0 || b.facts.Entry(containerPath).ID == b.Libraries[at].file.ID || b.cover(containerPath, b.nameOf(b.Libraries[at]), reason)
 }

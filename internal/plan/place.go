@@ -3,7 +3,9 @@ package plan
 import (
 	"bytes"
 	"path"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"golang.org/x/sys/unix"
@@ -38,7 +40,9 @@ func (b *builder) claim(containerPath string) bool {
 func (b *builder) unlock(containerPath string) {
 	if parent := b.facts.Parent(containerPath); parent.Access == image.ReadOnly && !b.touched[parent.BaseID] {
 		b.touched[parent.BaseID] = true
-		b.Shadows = append(b.Shadows, b.tmpfs(parent.Base, "is read-only, and has to hold "+containerPath))
+		b.Shadows = append(b.Shadows, b.tmpfs(parent.RealBase, "is read-only, and has to hold "+containerPath))
+		// One that came after a shadow inside it would hide that.
+		slices.SortFunc(b.Shadows, func(x, y Mount) int { return strings.Compare(x.Destination, y.Destination) })
 	}
 }
 
@@ -61,8 +65,12 @@ func (b *builder) addLink(containerPath, target, reason string) {
 
 // cover hides a file of the image behind a name in the driver folder.
 func (b *builder) cover(containerPath, name, reason string) bool {
+	return b.facts.Entry(containerPath).Kind == image.Regular && b.coverEntry(containerPath, name, reason)
+}
+
+func (b *builder) coverEntry(containerPath, name, reason string) bool {
 	entry := b.facts.Entry(containerPath)
-	if entry.Kind != image.Regular || !entry.Coverable {
+	if !entry.Coverable {
 		return false
 	}
 	if !b.touched[entry.ID] {

@@ -50,7 +50,10 @@ type Mount struct {
 	configs.Mount
 	// SourceID is the host inode that discovery checked.
 	SourceID inode.ID `json:"-"`
-	Reason   string   `json:"reason"`
+	// OwnNode means a new node with the source's numbers and mode 0666, where the
+	// hook may make one. Otherwise the source itself is bound.
+	OwnNode bool   `json:"ownNode,omitempty"`
+	Reason  string `json:"reason"`
 }
 
 // Link is a symbolic link in the container.

@@ -11,7 +11,7 @@ import (
 const customaryProgramFolder = "/usr/bin"
 
 func (b *builder) placePrograms() {
-	for _, program := range b.supply.Programs {
+	for _, program := range b.programs {
 		name := path.Join("bin", program.Name)
 		target := path.Join(b.folder, name)
 		b.bind(program, target, fileFlags)
@@ -55,4 +55,11 @@ func (b *builder) programHome(name, target string) string {
 		}
 	}
 	return ""
+}
+
+func (b *builder) imageHasProgram(name string) bool {
+	return slices.ContainsFunc(b.facts.ProgramFolders, func(folder string) bool {
+		entry := b.facts.Entry(path.Join(folder, name))
+		return entry.Kind == image.Regular && !image.InOwnFolder(entry.Link)
+	})
 }

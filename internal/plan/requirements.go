@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/request"
@@ -11,7 +12,7 @@ import (
 // With none there is nothing to refuse: the same image must start on a CPU node.
 func (b *builder) checkRequirements() error {
 	const override = "set " + request.DisableRequireVariable + "=1 to start anyway"
-	for _, gpu := range b.supply.traits() {
+	for _, gpu := range slices.Compact(b.supply.traits()) {
 		system := cuda.System{Driver: b.Driver, CUDA: b.CUDA, GPU: gpu}
 		for _, requirement := range b.Request.Requirements {
 			unmet, err := system.Check(requirement.Expression)

@@ -1,115 +1,150 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpu-hook/gpu-hook/internal/cuda"
 	"github.com/gpu-hook/gpu-hook/internal/discover"
-	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
+// Situation is a request, and what the host has for it.
+type Situation struct {
+	Spec    *request.Spec
+	Request *request.Request
+	Arch    elfinfo.Arch
+	// Drivers are those of the vendors that the request concerns.
+	Drivers []*discover.Driver
+	// WarnOnRequirements is the site's choice not to refuse.
+	WarnOnRequirements bool
+}
+
+// Driver returns a vendor's driver, which is empty if it was not looked for.
+func (s Situation) Driver(vendor request.Vendor) *discover.Driver {
+	for _, d := range s.Drivers {
+		if d.Vendor == vendor {
+			return d
+		}
+	}
+	return &discover.Driver{Vendor: vendor}
+}
+
 // Supply is the host's answer to a request, whatever the image.
 type Supply struct {
-	Spec      *request.Spec
-	Request   *request.Request
-	Driver    *discover.Driver
+	Situation
 	GPUs      []discover.GPU
 	Nodes     []discover.File
 	Libraries []discover.File
 	Programs  []discover.File
+	// Data holds the manifests too.
+	Data []discover.File
 	// Lacking are the libraries that need a stand-in, on a host with no driver.
 	Lacking  []discover.Missing
 	Warnings []string
 }
 
 // Choose picks the GPUs and files for a request, or says why it cannot be met.
-func Choose(spec *request.Spec, r *request.Request, driver *discover.Driver) (*Supply, error) {
-	gpus, err := chooseGPUs(r, driver)
-	if err != nil {
+// It returns nil if the spec's nodes, which were all that asked, are no GPUs.
+func Choose(situation Situation) (*Supply, error) {
+	gpus, err := situation.chooseGPUs()
+	if err != nil || len(gpus) == 0 && len(situation.Request.Asks) == 0 {
 		return nil, err
 	}
-	s := &Supply{Spec: spec, Request: r, Driver: driver, GPUs: gpus}
-	// With no GPU to use, the container takes whatever there is.
-	if len(gpus) > 0 && len(driver.Missing) > 0 {
-		return nil, Explain(driver, driver.Missing[0])
+	s := &Supply{Situation: situation, GPUs: gpus}
+	for _, driver := range s.Drivers {
+		if err := s.addFiles(driver); err != nil {
+			return nil, err
+		}
+		if len(gpus) == 0 && len(driver.GPUs) > 0 && s.asked(driver.Vendor, request.Auto) {
+			s.Warnings = append(s.Warnings, "starting without a GPU, because of "+unusable(driver.GPUs[0]).Error())
+		}
 	}
+	s.Nodes = s.NodesFor(gpus)
+	return s, nil
+}
+
+func (s Situation) asked(vendor request.Vendor, modes ...request.Mode) bool {
+	return slices.ContainsFunc(s.Request.Asks, func(a request.Ask) bool { return a.Concerns(vendor) && slices.Contains(modes, a.Mode) })
+}
+
+func (s *Supply) addFiles(driver *discover.Driver) error {
+	inUse := len(ofVendor(s.GPUs, driver.Vendor)) > 0
+	switch {
+	case inUse && len(driver.Missing) > 0:
+		return Explain(driver, driver.Missing[0])
+	case !inUse && (driver.Vendor != request.NVIDIA || !s.asked(request.NVIDIA, request.None, request.Auto)):
+		return nil
+	}
+	// With no GPU to use, the container takes whatever there is.
 	for _, missing := range driver.Missing {
-		if missing.Kind == discover.Library {
+		if missing.SONAME != "" {
 			s.Lacking = append(s.Lacking, missing)
 		}
 	}
-	if r.Mode == request.Auto && len(gpus) == 0 && len(driver.GPUs) > 0 {
-		s.Warnings = append(s.Warnings, "starting without a GPU, because of "+unusable(driver.GPUs[0]).Error())
-	}
-	s.Nodes = s.NodesFor(gpus)
 	for _, file := range driver.Files {
+		list := &s.Data
 		switch file.Kind {
 		case discover.Library:
-			s.Libraries = append(s.Libraries, file)
+			list = &s.Libraries
 		case discover.Program:
-			s.Programs = append(s.Programs, file)
+			list = &s.Programs
+		}
+		reachesADaemon := file.Mode&unix.S_IFMT == unix.S_IFSOCK || file.Writable
+		// Two vendors' lists may name one file.
+		twice := len(s.Drivers) > 1 && slices.ContainsFunc(*list, func(f discover.File) bool { return f.Name == file.Name && f.Arch == file.Arch })
+		if file.Kind != discover.Device && (inUse || !reachesADaemon) && !twice {
+			*list = append(*list, file)
 		}
 	}
-	return s, nil
+	return nil
 }
 
 // Explain says why a required file is missing, and what to do.
 func Explain(driver *discover.Driver, missing discover.Missing) error {
+	fix := "install the " + string(driver.Vendor) + " driver again"
+	switch extra := missing.Capabilities & request.Extras; {
+	case strings.Contains(missing.Name, "imex-channels"):
+		fix = "make that channel, or do not ask for it"
+	case extra != 0 && !extra.HasAny(request.MIGConfig|request.MIGMonitor):
+		fix = fmt.Sprintf("start what provides %s, or do not ask for it", extra)
+	case missing.Kind == discover.Device && driver.Vendor == request.NVIDIA:
+		fix = discover.PrepareFix
+	case missing.Kind == discover.Device:
+		fix = "load the amdgpu module, and run `udevadm trigger`"
+	}
 	for _, rejected := range driver.Rejected {
-		if name := path.Base(rejected.HostPath); name == path.Base(missing.Name) || strings.HasPrefix(name, missing.Name+".") {
-			return fmt.Errorf("cannot use %q: %s; reinstall the NVIDIA driver %s", rejected.HostPath, rejected.Reason, driver.Version)
+		if name, wanted := path.Base(rejected.HostPath), path.Base(missing.Name); name == wanted || strings.HasPrefix(name, wanted+".") {
+			return fmt.Errorf("cannot use %q: %s; %s", rejected.HostPath, rejected.Reason, fix)
 		}
 	}
 	switch {
-	case missing.Kind == discover.Device:
-		return fmt.Errorf("%s is missing on the host; run `nvidia-modprobe -u -c 0` there", missing.Name)
+	case missing.SONAME == "":
+		return fmt.Errorf("%s is missing on the host; %s", missing.Name, fix)
 	case len(missing.Versions) > 0:
 		return fmt.Errorf("the loaded NVIDIA module is %s, but the host's %s is %s; reboot to finish the upgrade, or install the %[1]s libraries",
 			driver.Version, missing.Name, strings.Join(missing.Versions, " and "))
 	}
-	return errors.New("the NVIDIA module is loaded, but " + missing.Name + "." + driver.Version +
-		" is not on the host; install the driver's libraries, or add their folder to /etc/ld.so.conf.d and run ldconfig")
-}
-
-// Wanted says what Build needs to know of the image.
-func (s *Supply) Wanted() image.Wanted {
-	w := image.Wanted{Arch: s.Driver.Arch, Compat: s.Request.Capabilities.HasAny(request.Compute | request.Video)}
-	libraries := slices.Clone(s.Libraries)
-	for _, missing := range s.Lacking {
-		w.StandIns = append(w.StandIns, missing.SONAME)
-		libraries = append(libraries, discover.File{SONAME: missing.SONAME, LinkName: missing.Name})
-	}
-	if !slices.Contains(w.StandIns, libcuda) {
-		w.Driver = s.Driver.Version
-	}
-	for _, library := range libraries {
-		w.Libraries = append(w.Libraries, library.LoaderNames()...)
-		if library.LinkName != "" {
-			for _, folder := range linkerFolders {
-				w.Paths = append(w.Paths, path.Join(folder, library.LinkName), path.Join(folder, library.SONAME))
-			}
-		}
-	}
-	for _, program := range s.Programs {
-		w.Programs = append(w.Programs, program.Name)
-		w.Paths = append(w.Paths, path.Join(customaryProgramFolder, program.Name))
-	}
-	for _, node := range s.Nodes {
-		w.Paths = append(w.Paths, node.Name)
-	}
-	return w
+	return fmt.Errorf("%s.%s is not on the host; install the driver's libraries, or name their folder in library_folders of /etc/gpu-hook/config.toml",
+		missing.Name, driver.Version)
 }
 
 func (s *Supply) traits() (traits []cuda.GPU) {
-	for _, gpu := range s.GPUs {
+	for _, gpu := range ofVendor(s.GPUs, request.NVIDIA) {
 		traits = append(traits, cuda.GPU{Model: gpu.Model, Capability: gpu.Capability})
 	}
 	return traits
+}
+
+// DriverLibraries are those for an outlet that cannot see the image: of the
+// host's own architecture, and none that an image may have itself.
+func (s *Supply) DriverLibraries() []discover.File {
+	return slices.DeleteFunc(slices.Clone(s.Libraries), func(f discover.File) bool { return f.General || f.Arch != s.Arch })
 }
 
 // Preloads are the libraries that CUDA programs cannot do without, and those
@@ -117,8 +152,8 @@ func (s *Supply) traits() (traits []cuda.GPU) {
 func (s *Supply) Preloads() (chosen []discover.File) {
 	// Discovery lists a library after all that it needs.
 	var needed []string
-	for _, library := range slices.Backward(s.Libraries) {
-		if library.Preload && library.Capabilities.HasAny(s.Request.Capabilities) || slices.Contains(needed, library.SONAME) {
+	for _, library := range slices.Backward(s.DriverLibraries()) {
+		if library.Preload || slices.Contains(needed, library.SONAME) {
 			chosen, needed = append(chosen, library), append(needed, library.Needs...)
 		}
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // maxDocument bounds the state and the spec. 2,000 mounts take under 1 MiB.
-const maxDocument = 8 << 20
+const maxDocument = 4 << 20
 
 // Spec is the part of specs.Spec that this program reads. encoding/json's
 // set-up for the whole type would cost a fifth of a start's budget.
@@ -29,10 +29,13 @@ type Spec struct {
 	Root        specs.Root
 	Mounts      []specs.Mount
 	Process     struct {
-		Args         []string
-		Env          []string
-		Cwd          string
-		User         struct{ AdditionalGids []uint32 }
+		Args []string
+		Env  []string
+		Cwd  string
+		User struct {
+			UID            uint32
+			AdditionalGids []uint32
+		}
 		Capabilities struct{ Bounding []string }
 	}
 	Linux struct {

@@ -6,11 +6,12 @@ import (
 	"strings"
 )
 
-// Capabilities is a set of driver features, in NVIDIA's words.
-type Capabilities uint8
+// Capabilities is a set of driver features.
+type Capabilities uint16
 
 // The bits are in the order of capabilityNames.
 const (
+	// NVIDIA's words.
 	Compute Capabilities = 1 << iota
 	Utility
 	Graphics
@@ -19,13 +20,30 @@ const (
 	NGX
 	Compat32
 
+	// HostLibraries brings the host's ROCm or oneAPI.
+	HostLibraries
+
+	// The extras reach beyond the chosen GPUs.
+	MPS
+	GDS
+	GDRCopy
+	InfiniBand
+	NVSwitch
+	MIGConfig
+	MIGMonitor
+
 	DefaultCapabilities = Compute | Utility
-	AllCapabilities     = Compat32<<1 - 1
+	// AllCapabilities is what "all" means. The others are only had by name.
+	AllCapabilities = HostLibraries - 1
+	Extras          = MIGMonitor<<1 - MPS
 )
 
-var capabilityNames = []string{"compute", "utility", "graphics", "display", "video", "ngx", "compat32"}
+var capabilityNames = []string{
+	"compute", "utility", "graphics", "display", "video", "ngx", "compat32", "host-libraries",
+	"mps", "gds", "gdrcopy", "infiniband", "nvswitch", "mig-config", "mig-monitor",
+}
 
-// ParseCapabilities reads a comma-separated list. An empty one means the default.
+// ParseCapabilities reads a comma-separated list.
 func ParseCapabilities(list string) (Capabilities, error) {
 	var set Capabilities
 	for _, word := range splitList(list) {
@@ -34,13 +52,10 @@ func ParseCapabilities(list string) (Capabilities, error) {
 		case bit >= 0:
 			set |= 1 << bit
 		case name == "all":
-			set = AllCapabilities
+			set |= AllCapabilities
 		default:
-			return 0, fmt.Errorf("unknown capability %q; use all, or some of %s", word, AllCapabilities)
+			return 0, fmt.Errorf("unknown capability %q; use all, or some of %s", word, AllCapabilities|HostLibraries|Extras)
 		}
-	}
-	if set == 0 {
-		return DefaultCapabilities, nil
 	}
 	return set, nil
 }

@@ -8,8 +8,14 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
-// NVIDIAMajor is the fixed major of NVIDIA's GPUs.
-const NVIDIAMajor = 195
+// The fixed majors of NVIDIA's GPUs and of DRM nodes.
+const (
+	NVIDIAMajor = 195
+	DRMMajor    = 226
+)
+
+// firstRenderMinor leaves out card nodes, which give no GPU to compute on.
+const firstRenderMinor = 128
 
 // nvidiaLastMinor leaves out the two control nodes, which share that major.
 const nvidiaLastMinor = 253
@@ -44,10 +50,10 @@ func (s *Spec) grants() []Grant {
 	var granted []Grant
 	privileged := s.privileged()
 	add := func(major, minor int64, bound bool) {
-		if major != NVIDIAMajor || minor < 0 || minor > nvidiaLastMinor {
+		if (major != NVIDIAMajor || minor < 0 || minor > nvidiaLastMinor) && (major != DRMMajor || minor < firstRenderMinor) {
 			return
 		}
-		if _, ruled := s.RuleFor(uint32(major), uint32(minor)); ruled || !privileged {
+		if _, ruled := s.RuleFor(uint32(major), uint32(minor)); ruled || !privileged && (!bound || len(s.Linux.Resources.Devices) == 0) {
 			granted = append(granted, Grant{Major: uint32(major), Minor: uint32(minor), Bound: bound})
 		}
 	}
@@ -56,15 +62,26 @@ func (s *Spec) grants() []Grant {
 			add(device.Major, device.Minor, false)
 		}
 	}
-	// Rootless engines cannot make nodes, so they bind them.
+	// Rootless engines cannot make nodes, so they bind them, and write no rules.
 	for _, m := range s.Mounts {
-		if number, ok := strings.CutPrefix(m.Source, "/dev/nvidia"); ok && IsBind(m) {
-			if minor, err := strconv.ParseInt(number, 10, 32); err == nil {
-				add(NVIDIAMajor, minor, true)
+		if !strings.Contains(m.Source, "/dev/") || !IsBind(m) {
+			continue
+		}
+		for prefix, major := range map[string]int64{"/dev/nvidia": NVIDIAMajor, "/dev/dri/renderD": DRMMajor} {
+			if at := strings.LastIndex(m.Source, prefix); at >= 0 {
+				if minor, err := strconv.ParseInt(m.Source[at+len(prefix):], 10, 32); err == nil {
+					add(major, minor, true)
+				}
 			}
 		}
 	}
 	return granted
+}
+
+// HasNode reports whether the spec puts a device or a mount at this path.
+func (s *Spec) HasNode(path string) bool {
+	return slices.ContainsFunc(s.Linux.Devices, func(d specs.LinuxDevice) bool { return d.Path == path }) ||
+		slices.ContainsFunc(s.Mounts, func(m specs.Mount) bool { return m.Destination == path })
 }
 
 // privileged reports whether the container may open any device. Rootless
@@ -73,7 +90,7 @@ func (s *Spec) grants() []Grant {
 func (s *Spec) privileged() bool {
 	rules := s.Linux.Resources.Devices
 	if len(rules) == 0 {
-		return len(s.Linux.MaskedPaths) == 0 && slices.Contains(s.Process.Capabilities.Bounding, "CAP_SYS_ADMIN")
+		return len(s.Linux.MaskedPaths) == 0 && s.hasSysAdmin()
 	}
 	wildcard := func(number *int64) bool { return number == nil || *number < 0 }
 	for _, rule := range slices.Backward(rules) {
@@ -82,4 +99,8 @@ func (s *Spec) privileged() bool {
 		}
 	}
 	return false
+}
+
+func (s *Spec) hasSysAdmin() bool {
+	return slices.Contains(s.Process.Capabilities.Bounding, "CAP_SYS_ADMIN")
 }

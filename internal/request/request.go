@@ -14,65 +14,84 @@ const (
 	DevicesAnnotation      = "gpu-hook.devices"
 	CapabilitiesAnnotation = "gpu-hook.capabilities"
 	DevicesVariable        = "NVIDIA_VISIBLE_DEVICES"
+	AMDDevicesVariable     = "AMD_VISIBLE_DEVICES"
 	CapabilitiesVariable   = "NVIDIA_DRIVER_CAPABILITIES"
-)
-
-// Mode says how a request chooses GPUs.
-type Mode string
-
-// The modes.
-const (
-	All    Mode = "all"    // every GPU that the caller may use, and at least one
-	Auto   Mode = "auto"   // likewise, but there may be none
-	None   Mode = "none"   // the driver alone
-	Listed Mode = "listed" // those in Names and Granted
 )
 
 // Request is what a container asks for.
 type Request struct {
-	Mode Mode `json:"mode"`
-	// Names are indices, UUIDs and PCI addresses, as the user wrote them.
-	Names []string `json:"names,omitempty"`
-	// Granted are the GPU nodes that the engine has put in the spec.
+	Asks []Ask `json:"asks,omitempty"`
+	// Granted are the GPU nodes that the engine has put in the spec. They replace
+	// the asks of their vendor, unless the container is Privileged.
 	Granted      []Grant      `json:"granted,omitempty"`
+	Privileged   bool         `json:"privileged,omitempty"`
 	Capabilities Capabilities `json:"capabilities"`
+	// Channels are IMEX channels.
+	Channels []uint32 `json:"imexChannels,omitempty"`
 	// Requirements are the image's conditions on the driver and the GPU.
 	Requirements []Requirement `json:"requirements,omitempty"`
-	// Origin names the part of the spec that asked.
-	Origin string `json:"origin"`
 }
 
-// FromSpec returns nil when the container asks for nothing.
-func FromSpec(spec *Spec) (*Request, error) {
-	list, origin := spec.setting(DevicesAnnotation, DevicesVariable)
-	r := parseDevices(list, origin)
-	privileged, granted := spec.privileged(), spec.grants()
-	switch {
-	case len(granted) > 0 && (r == nil || r.Mode == None || !privileged):
-		r = &Request{Mode: Listed, Origin: "the spec's devices"}
-	case r == nil:
-		return nil, nil
-	case spec.inKubernetes() && !privileged:
-		// Only the scheduler hands out GPUs there. A pod may still ask for the driver.
-		if origin == DevicesVariable || r.Mode != None && r.Mode != Auto {
-			return nil, nil
-		}
-		r.Mode = None
-	}
-	r.Granted, r.Requirements = granted, spec.requirements()
+const maxNames = 1024
 
-	list, origin = spec.setting(CapabilitiesAnnotation, CapabilitiesVariable)
+// Trust says how far a spec's words count.
+type Trust int
+
+// The levels.
+const (
+	// Usual is DevicesOnly in Kubernetes, where a scheduler hands out the GPUs, and else Words.
+	Usual Trust = iota
+	// Words lets the annotations and the variables ask.
+	Words
+	// DevicesOnly lets only the spec's nodes give a GPU.
+	DevicesOnly
+)
+
+// FromSpec returns nil when the container asks for nothing.
+func FromSpec(spec *Spec, trust Trust) (*Request, error) {
+	r := &Request{Asks: spec.asks(), Granted: spec.grants(), Privileged: spec.privileged()}
+	restricted := !r.Privileged && (trust == DevicesOnly || trust == Usual && spec.inKubernetes())
+	if restricted {
+		// It may still ask for the driver's files.
+		r.Asks = slices.DeleteFunc(r.Asks, func(a Ask) bool { return a.Mode != None && a.Mode != Auto })
+		for i := range r.Asks {
+			r.Asks[i].Mode = None
+		}
+	}
+	if len(r.Asks) == 0 && len(r.Granted) == 0 {
+		return nil, nil
+	}
+	for _, ask := range r.Asks {
+		if len(ask.Names) > maxNames {
+			return nil, fmt.Errorf("%s names over %d GPUs; use all", ask.Origin, maxNames)
+		}
+	}
+	r.Requirements = spec.requirements()
+
+	list, origin := spec.setting(CapabilitiesAnnotation, CapabilitiesVariable)
 	var err error
 	if r.Capabilities, err = ParseCapabilities(list); err != nil {
 		return nil, fmt.Errorf("%s: %w", origin, err)
 	}
+	if !r.Capabilities.HasAny(AllCapabilities &^ Compat32) {
+		r.Capabilities |= DefaultCapabilities
+	}
+	// Extras widen what a container reaches, so an image cannot add them to a grant.
+	variablesCount := !restricted && (r.Privileged || !slices.ContainsFunc(r.Granted, func(g Grant) bool { return g.Major == NVIDIAMajor }))
+	if restricted || origin == CapabilitiesVariable && !variablesCount {
+		r.Capabilities &^= Extras
+	}
+	if !restricted {
+		err = r.addExtras(spec, variablesCount)
+	}
+	if err != nil {
+		return nil, err
+	}
 	return r, nil
 }
 
-// AsksByVariable reports whether NVIDIA's own hook would act on the container.
-func (s *Spec) AsksByVariable() bool {
-	return parseDevices(s.Getenv(DevicesVariable), DevicesVariable) != nil
-}
+// MayAsk reports, cheaply, whether FromSpec could find a request at any level of trust.
+func (s *Spec) MayAsk() bool { return len(s.asks()) > 0 || len(s.grants()) > 0 }
 
 // setting returns the annotation, or else the variable, and says which.
 func (s *Spec) setting(annotation, variable string) (value, origin string) {
@@ -82,26 +101,23 @@ func (s *Spec) setting(annotation, variable string) (value, origin string) {
 	return s.Getenv(variable), variable
 }
 
-// parseDevices follows NVIDIA: void anywhere cancels the list, and otherwise
-// the first keyword overrides it.
-func parseDevices(list, origin string) *Request {
-	names := splitList(list)
-	for i, name := range names {
-		names[i] = strings.TrimPrefix(strings.TrimPrefix(name, "nvidia.com/gpu="), "nvidia/")
-	}
-	if len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, "void") }) {
-		return nil
-	}
-	for _, name := range names {
-		if mode := Mode(strings.ToLower(name)); mode == All || mode == Auto || mode == None {
-			return &Request{Mode: mode, Origin: origin}
-		}
-	}
-	return &Request{Mode: Listed, Names: names, Origin: origin}
-}
-
 // inKubernetes goes by what containerd and CRI-O set. Old Podman sets some
 // io.kubernetes.cri-o annotations too, so those prove nothing.
 func (s *Spec) inKubernetes() bool {
 	return s.Annotations["io.kubernetes.cri.container-type"] != "" || s.Annotations["io.kubernetes.pod.namespace"] != ""
+}
+
+// Concerns reports whether a vendor's GPUs have to be looked for.
+func (r *Request) Concerns(vendor Vendor) bool {
+	return slices.ContainsFunc(r.Asks, func(a Ask) bool { return a.Concerns(vendor) && (a.Mode != None || vendor == NVIDIA) }) ||
+		slices.ContainsFunc(r.Granted, func(g Grant) bool { return (g.Major == DRMMajor) == (vendor != NVIDIA) })
+}
+
+// NamesMIGByUUID reports whether the request needs what only NVML can tell.
+func (r *Request) NamesMIGByUUID() bool {
+	return slices.ContainsFunc(r.Asks, func(a Ask) bool {
+		return slices.ContainsFunc(a.Names, func(name string) bool {
+			return strings.HasPrefix(strings.ToUpper(name), "MIG-") && !strings.Contains(name, "/")
+		})
+	})
 }

@@ -9,6 +9,9 @@ int main(void)
 {
 	int count = 0, error = nvmlInit_v2();
 
+#ifdef LISTING
+	return fputs(LISTING, stdout) < 0;
+#endif
 	nvmlDeviceGetCount_v2(&count);
 	printf("simulated nvidia-smi, NVML %s, %d GPUs\n", identity(), count);
 	return error;

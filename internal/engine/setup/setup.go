@@ -24,7 +24,7 @@ type Options struct {
 	Runtime        string
 	Default, Force bool
 	// CDISpecs describes the running machine's GPUs, by vendor.
-	CDISpecs func() (map[string][]byte, error)
+	CDISpecs func() (engine.CDISpecs, error)
 }
 
 // linkFolder is on every daemon's PATH, and no package owns its files.

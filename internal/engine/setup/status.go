@@ -70,7 +70,7 @@ func (c *Changes) faults(name string, r record) (faults []string) {
 }
 
 // StaleCDI returns the spec files that differ from what the host's GPUs call for.
-func StaleCDI(root string, specs map[string][]byte) (files []string) {
+func StaleCDI(root string, specs engine.CDISpecs) (files []string) {
 	c := NewChanges(root)
 	for vendor, spec := range specs {
 		file := path.Join(cdiFolder, engine.CDIFileName(vendor))

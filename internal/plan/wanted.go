@@ -1,0 +1,58 @@
+package plan
+
+import (
+	"path"
+	"slices"
+
+	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/image"
+	"github.com/gpu-hook/gpu-hook/internal/request"
+)
+
+// Wanted says what Build needs to know of the image.
+func (s *Supply) Wanted() image.Wanted {
+	w := image.Wanted{Arch: s.Arch}
+	for _, missing := range s.Lacking {
+		w.StandIns = append(w.StandIns, missing.SONAME)
+		wantLibrary(&w, discover.File{SONAME: missing.SONAME, LinkName: missing.Name})
+	}
+	for _, library := range s.Libraries {
+		if library.General {
+			w.General = append(append(w.General, library.SONAME), library.Needs...)
+		}
+		wantLibrary(&w, library)
+	}
+	// Where the driver has no version, no compat library can be shown to be newer.
+	w.Compat = slices.Contains(w.Libraries, libcuda) && s.Driver(request.NVIDIA).Platform == ""
+	if !slices.Contains(w.StandIns, libcuda) {
+		w.Driver = s.Driver(request.NVIDIA).Version
+	}
+	for _, program := range s.Programs {
+		if program.General {
+			w.General = append(w.General, program.Needs...)
+		}
+		w.Programs = append(w.Programs, program.Name)
+		w.Paths = append(w.Paths, path.Join(customaryProgramFolder, program.Name))
+	}
+	for _, file := range s.Data {
+		w.Paths = append(w.Paths, placesOf(file)...)
+	}
+	for _, node := range s.Nodes {
+		w.Paths = append(append(w.Paths, node.Name), node.Paths...)
+	}
+	return w
+}
+
+func wantLibrary(w *image.Wanted, library discover.File) {
+	for _, name := range library.LoaderNames() {
+		if !slices.Contains(w.Libraries, name) {
+			w.Libraries = append(w.Libraries, name)
+		}
+	}
+	w.Paths = append(w.Paths, library.Paths...)
+	if library.LinkName != "" {
+		for _, folder := range linkerFolders {
+			w.Paths = append(w.Paths, path.Join(folder, library.LinkName), path.Join(folder, library.SONAME))
+		}
+	}
+}
