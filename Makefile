@@ -3,7 +3,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 GO_BUILD = CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build demo test test-engines lint bench check-gpu deps clean FORCE
+.PHONY: build demo test test-old-kernel test-load fuzz test-engines lint bench check-gpu deps clean FORCE
 
 build: bin/gpu-hook
 
@@ -19,6 +19,16 @@ demo: bin/demo
 
 test: deps
 	go test -count=1 -timeout 14m $(TESTFLAGS) ./...
+
+# The same tests, with openat2, mount_setattr and the like answering ENOSYS.
+test-old-kernel: deps
+	OLD_KERNEL=1 go test -count=1 -timeout 14m $(TESTFLAGS) ./e2e
+
+test-load: deps
+	LOAD_STARTS=1000 go test -count=1 -run '^TestManyStartsAtOnce$$' -v ./e2e
+
+fuzz:
+	scripts/fuzz $(or $(FUZZTIME),2m)
 
 test-engines:
 	@scripts/deps engines

@@ -139,3 +139,12 @@ func changes(before, after map[string]string) []string {
 func library(soname, identity string) testbed.Binary {
 	return testbed.Binary{SONAME: soname, Identity: identity}
 }
+
+// tool runs a program with some arguments fixed.
+type tool []string
+
+func (t tool) run(args ...string) testbed.Result {
+	return testbed.Run(t[0], slices.Concat(t[1:], args)...)
+}
+
+func (t tool) with(args ...string) tool { return slices.Concat(t, args) }

@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,15 +20,6 @@ func newNode(t *testing.T) *node {
 	s := sceneOn(t, "runc", testbed.V1)
 	return &node{scene: s, root: s.Node(s.host)}
 }
-
-// tool runs a program with some arguments fixed.
-type tool []string
-
-func (t tool) run(args ...string) testbed.Result {
-	return testbed.Run(t[0], slices.Concat(t[1:], args)...)
-}
-
-func (t tool) with(args ...string) tool { return slices.Concat(t, args) }
 
 var gpuHook = tool{"/usr/bin/gpu-hook"}
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 )
@@ -18,6 +19,8 @@ type Container struct {
 	Bundle Tree
 	ID     string
 	bed    *Bed
+	// padding is a number of spaces at the end of config.json.
+	padding int
 }
 
 // Container asks for nothing, and has the hook look at this host. With the zero
@@ -88,7 +91,7 @@ func (c *Container) Save() {
 	c.bed.Helper()
 	config, err := json.Marshal(c.Spec)
 	Must(c.bed, err)
-	c.Bundle.Write("config.json", string(config))
+	c.Bundle.Write("config.json", string(config)+strings.Repeat(" ", c.padding))
 }
 
 // Command saves the bundle, and prepares to run it with these arguments or its own.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
 func TestSupportedBy(t *testing.T) {
@@ -66,4 +68,29 @@ func TestWhichGPUsQualifyForCompat(t *testing.T) {
 	if objection := compat.Objection("470.1", []GPU{{Model: "Unknown"}}); objection != "" {
 		t.Errorf("the host's CUDA 11 could not serve either, yet: %s", objection)
 	}
+}
+
+func FuzzRequirement(f *testing.F) {
+	f.Add("cuda>=12.8 brand=tesla,driver>=535,driver<536 arch!=7.5,brand!=geforce")
+	f.Fuzz(func(t *testing.T, requirement string) {
+		known := System{Driver: "550.144.03", CUDA: Exactly("12.4"), GPU: GPU{"NVIDIA H100", "9.0"}}
+		unmet, err := known.Check(requirement)
+		if unmet != nil && (err != nil || !strings.Contains(requirement, unmet.Term)) {
+			t.Fatalf("%q gave %v and %v", requirement, unmet, err)
+		}
+		// Knowing less of a host must never turn a start into a refusal.
+		if lessKnown, _ := (System{}).Check(requirement); lessKnown != nil {
+			t.Fatalf("%q refuses a host of which nothing is known: %v", requirement, lessKnown)
+		}
+	})
+}
+
+func FuzzCompatNote(f *testing.F) {
+	f.Add([]byte(`{"format":1,"CUDA version":"13.2","driver":[535,570,580],"device":[1,2]}` + "\x00"))
+	f.Fuzz(func(t *testing.T, note []byte) {
+		compat, err := ParseCompat("595.45.04", note)
+		if err == nil && (!version.Valid(compat.CUDA.Least) || compat.Objection("610.1", nil) == "" || compat.Objection("580.1", []GPU{{Model: "GeForce"}}) == "") {
+			t.Fatalf("%q gave %+v, which beats a newer host or runs on a consumer card", note, compat)
+		}
+	})
 }

@@ -61,11 +61,22 @@ func TestOtherFilesAreNotELF(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	f.Add([]byte(testbed.Compile(f, testbed.Binary{SONAME: "liba.so.1", Needs: []string{"libb.so.1"}, Flags: []string{"-s", "-Wl,-z,noseparate-code"}})))
+	f.Add([]byte(testbed.Compile(f, testbed.Binary{Source: "driver.c", SONAME: "liba.so.1", Needs: []string{"libb.so.1"}, Flags: []string{"-s", "-Wl,-z,noseparate-code"}})))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		file, err := elfinfo.Read(bytes.NewReader(data))
-		if err == nil && !bytes.Contains(data, []byte(file.SONAME)) {
-			t.Fatalf("the SONAME %q is not in the file", file.SONAME)
+		if err != nil {
+			return
+		}
+		note, _ := file.Note("GNU")
+		needed, _ := file.VersionsNeeded()
+		defined, _ := file.VersionsDefined()
+		for _, version := range needed {
+			defined = append(defined, version.Name)
+		}
+		for _, text := range append(defined, file.SONAME, string(note)) {
+			if !bytes.Contains(data, []byte(text)) {
+				t.Fatalf("%q is not in the file", text)
+			}
 		}
 	})
 }

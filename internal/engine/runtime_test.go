@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"slices"
 	"strings"
 	"testing"
 )
@@ -16,4 +17,14 @@ func TestParseRuntimeCall(t *testing.T) {
 			t.Errorf("%q: got %q, want %q", args, got, want)
 		}
 	}
+}
+
+func FuzzRuntimeCall(f *testing.F) {
+	f.Add("--root /r --log=/l create -b/b --pid-file p id")
+	f.Fuzz(func(t *testing.T, line string) {
+		args := strings.Split(line, " ")
+		if call := ParseRuntimeCall(args); call.Config != "" && !slices.Contains(args, "create") && !slices.Contains(args, "run") {
+			t.Fatalf("%q would have %q edited", line, call.Config)
+		}
+	})
 }

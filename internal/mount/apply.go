@@ -3,14 +3,12 @@ package mount
 import (
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/image"
-	"github.com/gpu-hook/gpu-hook/internal/inode"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
 )
 
@@ -112,97 +110,6 @@ func (a *applier) mountTmpfs(m plan.Mount, target *image.Handle, options string)
 		return nil, errChanged(m.Destination)
 	}
 	return mounted, nil
-}
-
-func (a *applier) bindHostFile(m plan.Mount) error {
-	logrus.Debugf("bind %q on %q: %s", m.Source, m.Destination, m.Reason)
-	// mount(2) takes no source from another namespace, so it is opened again here.
-	source, err := unix.Open(m.Source, unix.O_PATH|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return fmt.Errorf("open %q: %w; if the driver is being upgraded, start again", m.Source, err)
-	}
-	defer unix.Close(source)
-	info, err := inode.Of(source)
-	if err != nil || info.ID != m.SourceID {
-		return fmt.Errorf("%q was replaced after it was checked; if the driver is being upgraded, start again", m.Source)
-	}
-	folder, err := a.folder(path.Dir(m.Destination))
-	if err != nil {
-		return err
-	}
-	if a.root.Access(folder) != image.Private {
-		return errChanged(folder.Path)
-	}
-	entry := path.Base(m.Destination)
-	if m.OwnNode {
-		if node, err := a.makeNode(info); err != nil {
-			logrus.Debugf("binding the host's node, because none can be made: %v", err)
-		} else {
-			defer node.Close()
-			source = node.FD()
-		}
-	}
-	if err = bindNew(source, folder, entry, info.Mode&unix.S_IFMT, 0); errors.Is(err, unix.EEXIST) && m.OwnNode {
-		err = a.bindOverNode(source, folder, entry)
-	}
-	if err == nil {
-		err = restrict(folder, entry, m.Flags)
-	}
-	if err != nil {
-		return fmt.Errorf("bind %q on %q: %w", m.Source, m.Destination, err)
-	}
-	return nil
-}
-
-// makeNode works in the driver folder, because a user namespace's /dev takes no nodes.
-func (a *applier) makeNode(device inode.Info) (*image.Handle, error) {
-	folder, err := a.folder(a.driverFolder + "/dev")
-	if err != nil {
-		return nil, err
-	}
-	entry := fmt.Sprint(device.Major, ":", device.Minor)
-	if err := unix.Mknodat(folder.FD(), entry, unix.S_IFCHR|0o666, int(unix.Mkdev(device.Major, device.Minor))); err != nil {
-		return nil, err
-	}
-	return folder.Child(entry)
-}
-
-func (a *applier) bindOverNode(source int, folder *image.Handle, entry string) error {
-	target, err := folder.Child(entry)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
-	if !target.Is(unix.S_IFCHR) || !a.root.Coverable(target) {
-		return errChanged(target.Path)
-	}
-	return unix.Mount(name(source), name(target.FD()), "", unix.MS_BIND, "")
-}
-
-// cover needs no remount: a bind inherits the flags of its sealed source.
-func (a *applier) cover(m plan.Mount) error {
-	logrus.Debugf("cover %q with %q: %s", m.Destination, m.Source, m.Reason)
-	folder, err := a.folder(path.Dir(m.Source))
-	if err != nil {
-		return err
-	}
-	source, err := folder.Child(path.Base(m.Source))
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := a.root.Open(m.Destination)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
-	if a.root.Access(folder) != image.Private || target.Is(unix.S_IFDIR) != source.Is(unix.S_IFDIR) || !a.root.Coverable(target) {
-		return errChanged(m.Destination)
-	}
-	if err := unix.Mount(name(source.FD()), name(target.FD()), "", unix.MS_BIND, ""); err != nil {
-		return fmt.Errorf("cover %q with %q: %w", m.Destination, m.Source, err)
-	}
-	return nil
 }
 
 func errChanged(containerPath string) error {

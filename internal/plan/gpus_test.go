@@ -42,3 +42,21 @@ func TestChooseGPUs(t *testing.T) {
 		}
 	}
 }
+
+func FuzzNames(f *testing.F) {
+	for _, seed := range []string{"0,1,4,5", "1-3,GPU-ab5", "0:1,MIG-GPU-ab0/1/0", "0000:1b:00.0", "0x5ab32c7e"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, names string) {
+		gpus := job().GPUs
+		for i := range gpus {
+			gpus[i].Vendor, gpus[i].Slices = request.NVIDIA, []discover.Slice{{GPUInstance: 1}, {Index: 1, Usability: discover.Usability{Unusable: "denied"}}}
+		}
+		chosen, _ := findNamed(strings.Split(names, ","), gpus)
+		for _, gpu := range chosen {
+			if gpu.Unusable != "" || len(gpu.Slices) != 1 || gpu.Slices[0].Unusable != "" {
+				t.Fatalf("%q reaches outside the job: %+v", names, gpu)
+			}
+		}
+	})
+}

@@ -2,6 +2,7 @@ package request
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -114,4 +115,22 @@ func TestVendorsAndExtras(t *testing.T) {
 			t.Errorf("%s%s: got %q, want %q", c.variables, c.rest, got, c.want)
 		}
 	}
+}
+
+func FuzzRequest(f *testing.F) {
+	f.Add("amd/0-3,nvidia.com/gpu=all", "compute,mps", "1,2", `{"mounts": [{"source": "/dev/nvidia1", "type": "bind"}], "root": {"path": "x"}}`)
+	f.Fuzz(func(t *testing.T, devices, capabilities, channels, document string) {
+		if spec, err := DecodeSpec(strings.NewReader(document), "fuzz", "/"); err == nil {
+			_, _ = FromSpec(spec, Usual)
+			_, _, _ = spec.RootIDs()
+		}
+		// Whatever a pod and its image say, they get no GPU and no extra.
+		spec := &Spec{Annotations: map[string]string{"io.kubernetes.pod.namespace": "x", DevicesAnnotation: document, CapabilitiesAnnotation: capabilities}}
+		spec.Process.Env = []string{DevicesVariable + "=" + devices, AMDDevicesVariable + "=" + devices, ChannelsVariable + "=" + channels}
+		_, _ = FromSpec(spec, Words)
+		r, _ := FromSpec(spec, Usual)
+		if r != nil && (r.Capabilities.HasAny(Extras) || len(r.Channels) > 0 || slices.ContainsFunc(r.Asks, func(a Ask) bool { return a.Mode != None })) {
+			t.Fatalf("a pod got %+v", r)
+		}
+	})
 }
