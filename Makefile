@@ -1,17 +1,27 @@
-VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+VERSION ?= $(shell scripts/version)
+PREFIX ?= /usr/local
+BINARY ?= bin/gpu-hook
+ARCHS ?= amd64 arm64 ppc64le
 # Without the tag, the cli package spends 0.5 ms of every start on its Markdown renderer.
-GO_BUILD = CGO_ENABLED=0 go build -trimpath -tags urfave_cli_no_docs
+GO_BUILD = CGO_ENABLED=0 go build -trimpath -buildvcs=false -tags urfave_cli_no_docs
 GOLANGCI_LINT = github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 
-.PHONY: build demo test test-old-kernel test-load fuzz test-engines lint bench check-gpu deps clean FORCE
+.PHONY: build install dist demo test test-old-kernel test-load fuzz test-engines test-packages test-arm64 lint bench check-gpu deps clean FORCE
 
-build: bin/gpu-hook
+build: $(BINARY)
 
-bin/gpu-hook: FORCE
+$(BINARY): FORCE
 	$(GO_BUILD) -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/gpu-hook
 
 bin/%: FORCE
 	$(GO_BUILD) -ldflags '-s -w' -o $@ ./e2e/cmd/$*
+
+# Under sudo there may be no Go, so this builds only what is missing.
+install: $(if $(wildcard $(BINARY)),,$(BINARY))
+	scripts/install '$(BINARY)' '$(DESTDIR)' '$(PREFIX)'
+
+dist:
+	scripts/dist '$(VERSION)' $(ARCHS)
 
 demo: bin/demo
 	@scripts/deps run
@@ -34,13 +44,21 @@ test-engines:
 	@scripts/deps engines
 	go test -count=1 -timeout 14m -tags engines -run '^TestEngine' $(TESTFLAGS) ./e2e
 
+test-packages:
+	@scripts/deps packages
+	go test -count=1 -timeout 14m -tags engines -run '^TestPackage' $(TESTFLAGS) ./e2e
+
+test-arm64:
+	@scripts/deps packages
+	CGO_ENABLED=0 GOARCH=arm64 go test -count=1 -trimpath -exec qemu-aarch64-static $(TESTFLAGS) ./internal/...
+
 bench: bin/bench
 	@scripts/deps run
 	@bin/bench $(BENCHFLAGS)
 
 check-gpu: bin/check-gpu
 	@scripts/deps gpu
-	@bin/check-gpu
+	@bin/check-gpu $(PARTS)
 
 deps:
 	@scripts/deps test

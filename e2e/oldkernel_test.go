@@ -27,7 +27,17 @@ func TestMain(m *testing.M) {
 }
 
 func hideNewSystemCalls() error {
-	filter := []unix.SockFilter{{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS}}
+	const load, callerHighWord = unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, 12
+	// crun 1.21 cannot start a container without openat2. It calls from a shared
+	// library, at an address far above a static program's, and is let through.
+	filter := []unix.SockFilter{
+		{Code: load},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: unix.SYS_OPENAT2, Jf: 3},
+		{Code: load, K: callerHighWord},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ, K: 0, Jt: 1},
+		{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW},
+		{Code: load},
+	}
 	// statx is older than these, but lacked the mount ID, and a filter cannot take only that away.
 	for _, call := range []uint32{
 		unix.SYS_OPENAT2, unix.SYS_MOUNT_SETATTR, unix.SYS_OPEN_TREE, unix.SYS_MOVE_MOUNT, unix.SYS_FSOPEN, unix.SYS_FSMOUNT, unix.SYS_FACCESSAT2, unix.SYS_STATX,

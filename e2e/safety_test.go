@@ -235,7 +235,7 @@ func TestAnImageThatAsksForAllGainsNothing(t *testing.T) {
 	greedy := func() *testbed.Container {
 		return s.gpu().Setenv("NVIDIA_VISIBLE_DEVICES=all", "AMD_VISIBLE_DEVICES=all", "NVIDIA_DRIVER_CAPABILITIES=all")
 	}
-	for _, c := range []*testbed.Container{greedy().Annotate("io.kubernetes.pod.namespace", "x"), s.withCDI(specsFolder, greedy(), "nvidia.com/gpu=none")} {
+	for _, c := range []*testbed.Container{greedy().Annotate("io.kubernetes.pod.namespace", "x"), greedy().UseCDI(specsFolder, "nvidia.com/gpu=none")} {
 		s.want(s.openable(c)+s.renderNodes(c)+c.Sh("ls /dev/nvidia* /dev/kfd 2>/dev/null || true"), "")
 	}
 }

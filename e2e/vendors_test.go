@@ -93,7 +93,7 @@ func TestAHostWithThreeVendors(t *testing.T) {
 	specsFolder := s.Tree("cdi")
 	s.cli("cdi", "--output", specsFolder.Root).OK(s)
 	// Through CDI, an image's own variables get it nothing more.
-	s.want(both(s.withCDI(specsFolder, s.plain().Setenv("AMD_VISIBLE_DEVICES=all"), "nvidia.com/gpu=0", "intel.com/gpu=all")), "2; 129")
+	s.want(both(s.plain().Setenv("AMD_VISIBLE_DEVICES=all").UseCDI(specsFolder, "nvidia.com/gpu=0", "intel.com/gpu=all")), "2; 129")
 }
 
 func TestTheHostsROCmComesOnlyOnRequest(t *testing.T) {

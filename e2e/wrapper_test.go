@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
-	"tags.cncf.io/container-device-interface/pkg/cdi"
 
 	"github.com/gpu-hook/gpu-hook/e2e/testbed"
 )
@@ -108,15 +107,6 @@ func TestRootlessRuntimes(t *testing.T) {
 }
 
 // withCDI has the CDI project's own library edit a container's spec.
-func (s *scene) withCDI(specsFolder testbed.Tree, c *testbed.Container, devices ...string) *testbed.Container {
-	cache, err := cdi.NewCache(cdi.WithSpecDirs(specsFolder.Root), cdi.WithAutoRefresh(false))
-	testbed.Must(s, err)
-	testbed.Must(s, cache.Refresh())
-	_, err = cache.InjectDevices(&c.WithoutHook().Spec, devices...)
-	testbed.Must(s, err)
-	return c
-}
-
 func TestCDIWithTheCDIProjectsLibrary(t *testing.T) {
 	s := newScene(t)
 	specsFolder := s.Tree("cdi")
@@ -125,7 +115,7 @@ func TestCDIWithTheCDIProjectsLibrary(t *testing.T) {
 	s.lacks(text, ".so", version, `"major"`)
 	s.cli("cdi", "--output", specsFolder.Root).OK(s)
 	for devices, minors := range map[string]string{"all": "0,1,2", "auto": "0,1,2", "0 2": "1,2", testbed.UUID(0): "0", "none": ""} {
-		c := s.withCDI(specsFolder, s.plain().Setenv("NVIDIA_VISIBLE_DEVICES=all"), strings.Fields("nvidia.com/gpu="+strings.ReplaceAll(devices, " ", " nvidia.com/gpu="))...)
+		c := s.plain().Setenv("NVIDIA_VISIBLE_DEVICES=all").UseCDI(specsFolder, strings.Fields("nvidia.com/gpu="+strings.ReplaceAll(devices, " ", " nvidia.com/gpu="))...)
 		s.want(s.openable(c)+" "+c.Sh("probe load libcuda.so.1"), minors+" "+version)
 	}
 

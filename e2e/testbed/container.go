@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"tags.cncf.io/container-device-interface/pkg/cdi"
 )
 
 // Container is a bundle, and the runtime that will run it.
@@ -83,6 +84,17 @@ func (c *Container) Volume(source, destination string, options ...string) *Conta
 // WithoutHook removes every hook.
 func (c *Container) WithoutHook() *Container {
 	c.Hooks = &specs.Hooks{}
+	return c
+}
+
+// UseCDI applies the specs of a folder as an engine would, with the CDI project's library.
+func (c *Container) UseCDI(folder Tree, devices ...string) *Container {
+	c.bed.Helper()
+	cache, err := cdi.NewCache(cdi.WithSpecDirs(folder.Root), cdi.WithAutoRefresh(false))
+	Must(c.bed, err)
+	Must(c.bed, cache.Refresh())
+	_, err = cache.InjectDevices(&c.WithoutHook().Spec, devices...)
+	Must(c.bed, err)
 	return c
 }
 

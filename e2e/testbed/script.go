@@ -17,31 +17,36 @@ type script struct {
 	interrupted atomic.Bool
 }
 
-// Main runs f as a test would be run, cleans up after it, and exits.
-func Main(f func(T)) {
-	s := new(script)
+// Main runs each part as a test would be run, and cleans up after it. It exits
+// at the first failure.
+func Main(parts ...func(T)) {
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		defer func() {
-			s.interrupted.Store(false)
-			for _, cleanup := range slices.Backward(s.cleanups) {
-				cleanup()
-			}
-		}()
-		f(s)
+	for _, part := range parts {
+		s, done := new(script), make(chan struct{})
+		go s.run(part, done)
+		select {
+		case <-done:
+		case <-signals:
+			s.interrupted.Store(true)
+			<-done
+			os.Exit(1)
+		}
+		if s.failed {
+			os.Exit(1)
+		}
+	}
+}
+
+func (s *script) run(part func(T), done chan<- struct{}) {
+	defer close(done)
+	defer func() {
+		s.interrupted.Store(false)
+		for _, cleanup := range slices.Backward(s.cleanups) {
+			cleanup()
+		}
 	}()
-	select {
-	case <-done:
-	case <-signals:
-		s.interrupted.Store(true)
-		<-done
-	}
-	if s.failed {
-		os.Exit(1)
-	}
+	part(s)
 }
 
 // Helper is called at every step, so it is where an interrupt takes effect.

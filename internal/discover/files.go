@@ -1,7 +1,6 @@
 package discover
 
 import (
-	"errors"
 	"fmt"
 	"path"
 	"path/filepath"
@@ -10,7 +9,6 @@ import (
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/request"
-	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
 // search finds the files of one driver, in one tree and for one architecture.
@@ -164,99 +162,4 @@ func (s *search) expand(list string) (folders []string) {
 		}
 	}
 	return folders
-}
-
-// program passes over shell wrappers, which name paths of the host.
-func (s *search) program(name string) []File {
-	if s.programFolders == nil {
-		var folders []string
-		for _, folder := range s.host.Config.ProgramFolders {
-			folders = append(folders, folder.Path)
-		}
-		for _, folder := range append(folders, s.expand("program-folders")...) {
-			s.programFolders = append(s.programFolders, s.path(folder))
-		}
-	}
-	for _, folder := range s.programFolders {
-		if found := s.programIn(folder, name); found != nil {
-			return found
-		}
-	}
-	return nil
-}
-
-var errNixLoader = errors.New("it needs a loader in the host's /nix/store")
-
-func (s *search) programIn(folder, name string) []File {
-	inspect := func(file *File, parsed *elfinfo.File) (err error) {
-		if strings.HasPrefix(parsed.Interpreter, "/nix/store/") {
-			return errNixLoader
-		}
-		// Unlike NVIDIA's, the others' programs are built for the host's glibc.
-		if file.General = s.driver.Vendor != request.NVIDIA; file.General {
-			file.Wants, err = parsed.VersionsNeeded()
-		}
-		return errors.Join(err, s.checkArch(file))
-	}
-	file, err := s.readELF(folder, name, inspect)
-	if errors.Is(err, errNixLoader) {
-		// Nix keeps NVIDIA's programs here as they came, for containers.
-		if original, originalErr := s.readELF(filepath.Join(file.HostPath, "../../origBin"), name, inspect); originalErr == nil {
-			file, err = original, nil
-		}
-	}
-	if !s.accept(file, err) {
-		return nil
-	}
-	file.Kind, file.Name, file.SONAME = Program, name, ""
-	return []File{file}
-}
-
-func (s *search) nodes(e entry) (found []File) {
-	names := []string{e.name}
-	if strings.ContainsAny(e.name, "*?[") {
-		names = nil
-		for root := range s.host.deviceRoots() {
-			names = append(names, root.glob(e.name)...)
-		}
-	}
-	for _, name := range names {
-		node, err := s.host.node(name)
-		if err == nil && e.module != "" {
-			err = s.checkMajor(node, e.module)
-		}
-		if s.accept(node, err) {
-			found = append(found, node)
-		}
-	}
-	return found
-}
-
-// checkMajor catches a node from before its module was loaded again. Its old
-// number may be another device's by now.
-func (s *search) checkMajor(node File, module string) error {
-	if s.majors == nil {
-		s.majors = s.host.Majors()
-	}
-	switch major, loaded := s.majors[module]; {
-	case s.majors == nil || major == node.Major:
-		return nil
-	case !loaded:
-		return fmt.Errorf("the %s module is not loaded", module)
-	default:
-		return fmt.Errorf("it has major %d, and %s now has %d", node.Major, module, major)
-	}
-}
-
-// installedVersion picks the libraries when no module does: the newest set.
-func (s *search) installedVersion() string {
-	for _, e := range s.entries {
-		if e.kind == Library && e.required {
-			if versions := s.libraryFolders().versionsOf(e.name); len(versions) > 0 {
-				s.folders = nil // some are named for the version
-				return slices.MaxFunc(versions, version.Compare)
-			}
-		}
-	}
-	return ""
 }

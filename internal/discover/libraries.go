@@ -135,3 +135,16 @@ func (s *search) findNeeds(file File) error {
 	}
 	return nil
 }
+
+// installedVersion picks the libraries when no module does: the newest set.
+func (s *search) installedVersion() string {
+	for _, e := range s.entries {
+		if e.kind == Library && e.required {
+			if versions := s.libraryFolders().versionsOf(e.name); len(versions) > 0 {
+				s.folders = nil // some are named for the version
+				return slices.MaxFunc(versions, version.Compare)
+			}
+		}
+	}
+	return ""
+}

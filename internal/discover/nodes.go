@@ -91,3 +91,39 @@ func parseMajors(text string) map[string]uint32 {
 	}
 	return majors
 }
+
+func (s *search) nodes(e entry) (found []File) {
+	names := []string{e.name}
+	if strings.ContainsAny(e.name, "*?[") {
+		names = nil
+		for root := range s.host.deviceRoots() {
+			names = append(names, root.glob(e.name)...)
+		}
+	}
+	for _, name := range names {
+		node, err := s.host.node(name)
+		if err == nil && e.module != "" {
+			err = s.checkMajor(node, e.module)
+		}
+		if s.accept(node, err) {
+			found = append(found, node)
+		}
+	}
+	return found
+}
+
+// checkMajor catches a node from before its module was loaded again. Its old
+// number may be another device's by now.
+func (s *search) checkMajor(node File, module string) error {
+	if s.majors == nil {
+		s.majors = s.host.Majors()
+	}
+	switch major, loaded := s.majors[module]; {
+	case s.majors == nil || major == node.Major:
+		return nil
+	case !loaded:
+		return fmt.Errorf("the %s module is not loaded", module)
+	default:
+		return fmt.Errorf("it has major %d, and %s now has %d", node.Major, module, major)
+	}
+}

@@ -73,6 +73,9 @@ func (r *Root) Close() { r.top.Close() }
 // Open resolves path as the container would, and returns a handle that can do
 // no I/O by itself.
 func (r *Root) Open(path string) (*Handle, error) {
+	if path == "" { // which pathrs, unlike the kernel, takes for the root
+		return nil, &fs.PathError{Op: "open", Err: unix.ENOENT}
+	}
 	if r.preview {
 		if m := r.pendingMount(path); m != nil {
 			return r.openPending(m, path)

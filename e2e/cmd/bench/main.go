@@ -1,30 +1,29 @@
-// Command bench measures what a GPU adds to `runc run /bin/true`.
+// Command bench measures what a GPU adds to `runc run /bin/true`, and what each
+// command takes.
 package main
 
 import (
 	"flag"
 	"fmt"
-	"os"
-	"strconv"
 	"strings"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/e2e/testbed"
 )
 
 var (
-	runs = flag.Int("runs", 150, "starts of each mode in a warm case")
-	only = flag.String("only", "", "run only the cases whose name contains this")
+	runs = flag.Int("runs", 100, "starts of each mode in a warm case")
+	only = flag.String("only", "", "run only the tables whose title contains this")
 	cold = flag.Bool("cold", false, "add a case that drops the whole machine's page cache before each start")
 )
 
 func main() {
 	flag.Parse()
-	testbed.Main(bench)
+	testbed.Main(thisNode, simulatedNode(8, 0), simulatedNode(64, 5000))
 }
 
-func bench(t testbed.T) {
+func thisNode(t testbed.T) {
 	bed := testbed.New(t, testbed.NativeView())
 	small, large := []string{bed.SmallImage().Root}, bed.LargeLayers()
 	driver := "real driver " + testbed.RealDriver
@@ -35,50 +34,35 @@ func bench(t testbed.T) {
 	runc, _, _ := strings.Cut(testbed.Run(testbed.Find(t, "runc"), "--version").OK(t), "\n")
 	fmt.Printf("%s, %s, cgroup %s, Linux %s\n", driver, runc, testbed.NativeView(), testbed.Run("uname", "-r").OK(t))
 
-	modes := append(ownModes(bed), nvidiaModes(bed, small)...)
-	for _, m := range modes {
-		verify(bed, m, small)
-	}
 	cases := []startCase{
 		{name: "small image", layers: small, rounds: *runs, atOnce: 1},
 		{name: "large image", layers: large, rounds: *runs, atOnce: 1},
 		{name: "large image, read-only", layers: large, rounds: *runs, atOnce: 1, readOnly: true},
-		{name: "large image, 16 at once", layers: large, rounds: max(*runs/10, 3), atOnce: 16},
+		{name: "large image, 16 at once", layers: large, rounds: max(*runs/5, 3), atOnce: 16},
 	}
 	if *cold {
-		cases = append(cases, startCase{name: "large image, cold page cache", layers: large, rounds: max(*runs/20, 3), atOnce: 1, cold: true})
+		cases = append(cases, startCase{name: "large image, cold page cache", layers: large, rounds: max(*runs/10, 3), atOnce: 1, cold: true})
 	}
-	for _, c := range cases {
-		if strings.Contains(c.name, *only) {
-			printCase(c, modes, c.measure(bed, modes))
+	timeStarts(bed, append(ownModes(bed), nvidiaModes(bed, small)...), cases...)
+	timeCommands(bed, "commands on this node", large, testbed.RealDriver != "")
+	timeInputs(bed, small, large)
+}
+
+func simulatedNode(gpus, cacheEntries int) func(testbed.T) {
+	return func(t testbed.T) {
+		bed := testbed.New(t, testbed.NativeView())
+		small, minors := []string{bed.SmallImage().Root}, make([]uint32, gpus)
+		for i := range minors {
+			minors[i] = uint32(i)
 		}
+		host, name := bed.Host(minors...), fmt.Sprint(gpus, " SIMULATED GPUs")
+		if host.Ldconfig(); cacheEntries > 0 {
+			host.GrowCache(cacheEntries)
+			name += fmt.Sprint(", a host cache of ", cacheEntries)
+		}
+		bed.Boot(host)
+		bed.Mount(host.Path("/etc/ld.so.cache"), "/etc/ld.so.cache", "", unix.MS_BIND, "")
+		timeStarts(bed, ownModes(bed), startCase{name: name, layers: small, rounds: *runs, atOnce: 1})
+		timeCommands(bed, "commands with "+name, small, false)
 	}
-	fmt.Printf("\nPeak memory of the hook, large image: %.1f MiB\n", peakMemory(bed, large))
-}
-
-// verify makes sure that a mode is timed doing its job.
-func verify(bed *testbed.Bed, m mode, layers []string) {
-	s := prepare(bed, m, layers, false, "cuda-app")
-	defer s.release()
-	if result := testbed.Finish(s.command); strings.HasPrefix(result.Stdout, "CUDA sees") != m.givesGPU {
-		bed.Fatalf("%s: want a GPU: %t, got: %s%s", m.name, m.givesGPU, result.Stdout, result.Stderr)
-	}
-}
-
-func peakMemory(bed *testbed.Bed, layers []string) (mebibytes float64) {
-	tools := bed.Tree("peak")
-	tools.Write("peak", testbed.Compile(bed, testbed.Binary{Source: "peak.c"}))
-	measured := mode{edit: func(c *testbed.Container) {
-		*c.Ask("all").Prestart() = []specs.Hook{{Path: tools.Path("peak"), Args: []string{"peak", tools.Path("result"), bed.Hook, "prestart"}}}
-	}}
-	s := prepare(bed, measured, layers, false, "/bin/true")
-	defer s.release()
-	testbed.Finish(s.command).OK(bed)
-	kibibytes, err := strconv.ParseFloat(tools.Read("result"), 64)
-	testbed.Must(bed, err)
-	return kibibytes / 1024
-}
-
-func dropPageCache(t testbed.T) {
-	testbed.Must(t, os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0))
 }

@@ -33,11 +33,19 @@ func ownModes(bed *testbed.Bed) []mode {
 	hook := func(program string, args ...string) []specs.Hook {
 		return []specs.Hook{{Path: testbed.Built(bed, program), Args: append([]string{program}, args...)}}
 	}
+	route := bed.Tree("route")
+	route.Link("gpu-hook-runc", testbed.Built(bed, "gpu-hook"))
+	testbed.Run(testbed.Built(bed, "gpu-hook"), "cdi", "--output", route.Root).OK(bed)
 	return []mode{
 		baseline: {name: "no hook", edit: func(c *testbed.Container) { c.WithoutHook() }},
 		floor:    {name: "empty Go hook", edit: func(c *testbed.Container) { *c.Prestart() = hook("empty-hook") }},
 		subject:  {name: "gpu-hook", givesGPU: true, edit: func(c *testbed.Container) { *c.Ask("all").Prestart() = hook("gpu-hook", "prestart") }},
 		{name: "gpu-hook, no request", edit: func(c *testbed.Container) { *c.Prestart() = hook("gpu-hook", "prestart") }},
+		{name: "gpu-hook, wrapper", givesGPU: true, edit: func(c *testbed.Container) { c.WithoutHook().Ask("all").Runtime = route.Path("gpu-hook-runc") }},
+		{name: "gpu-hook, CDI", givesGPU: true, edit: func(c *testbed.Container) { c.UseCDI(route, "nvidia.com/gpu=all") }},
+		{name: "gpu-hook, all capabilities", givesGPU: true, edit: func(c *testbed.Container) {
+			*c.Ask("all").Annotate("gpu-hook.capabilities", "all").Prestart() = hook("gpu-hook", "prestart")
+		}},
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"text/tabwriter"
 	"time"
@@ -95,13 +96,42 @@ func printCase(c startCase, modes []mode, times [][]time.Duration) {
 		judged = 50
 	}
 	added := func(i, percent int) float64 { return percentile(i, percent) - percentile(baseline, percent) }
+	ratio := func(i, to int) string {
+		if added(i, judged) <= 0 || added(to, judged) <= 0 {
+			return "-" // lost in the noise
+		}
+		return fmt.Sprintf("%.1f", added(i, judged)/added(to, judged))
+	}
 
 	fmt.Printf("\n%s: %d starts a mode; no hook takes %.1f ms; ratios of p%d\n", c.name, len(times[baseline]), percentile(baseline, judged), judged)
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "  ms added by\tp10\tp50\tx empty hook\tx gpu-hook")
 	for i := floor; i < len(modes); i++ {
-		fmt.Fprintf(table, "  %s\t%.2f\t%.2f\t%.1f\t%.1f\n", modes[i].name, added(i, 10), added(i, 50),
-			added(i, judged)/added(floor, judged), added(i, judged)/added(subject, judged))
+		fmt.Fprintf(table, "  %s\t%.2f\t%.2f\t%s\t%s\n", modes[i].name, added(i, 10), added(i, 50), ratio(i, floor), ratio(i, subject))
 	}
 	table.Flush()
+}
+
+func dropPageCache(t testbed.T) {
+	testbed.Must(t, os.WriteFile("/proc/sys/vm/drop_caches", []byte("3"), 0))
+}
+
+// verify makes sure that a mode is timed doing its job.
+func verify(bed *testbed.Bed, m mode, layers []string) {
+	s := prepare(bed, m, layers, false, "cuda-app")
+	defer s.release()
+	if result := testbed.Finish(s.command); strings.HasPrefix(result.Stdout, "CUDA sees") != m.givesGPU {
+		bed.Fatalf("%s: want a GPU: %t, got: %s%s", m.name, m.givesGPU, result.Stdout, result.Stderr)
+	}
+}
+
+func timeStarts(bed *testbed.Bed, modes []mode, cases ...startCase) {
+	for _, m := range modes {
+		verify(bed, m, cases[0].layers)
+	}
+	for _, c := range cases {
+		if strings.Contains(c.name, *only) {
+			printCase(c, modes, c.measure(bed, modes))
+		}
+	}
 }

@@ -11,6 +11,8 @@ import (
 // The real compat packages that scripts/deps fetches.
 const compatVersion, olderCompatVersion = "595.45.04", "575.57.08"
 
+const kernelRan = "the kernel ran, with CUDA "
+
 // kernelImage is a small image with cuda-kernel. That is built as on a node with
 // no driver: with `none`, against NVIDIA's stub.
 func (c checker) kernelImage() testbed.Tree {
@@ -29,8 +31,7 @@ func (c checker) kernelImage() testbed.Tree {
 
 func (c checker) libcuda() {
 	image := c.kernelImage()
-	ran := "the kernel ran, with CUDA "
-	withHosts := ran + cuda.SupportedBy(testbed.RealDriver).Least
+	withHosts := kernelRan + cuda.SupportedBy(testbed.RealDriver).Least
 	gpu := func() *testbed.Container { return c.Container(testbed.Host{}, image).Ask("all") }
 	c.passes("linked with none against the stub", withHosts, gpu().Run("cuda-kernel"))
 
@@ -50,8 +51,8 @@ func (c checker) libcuda() {
 		newer := func() *testbed.Container {
 			return gpu().Volume(c.RealCompat(), compat, "ro").Setenv("NVIDIA_REQUIRE_CUDA=cuda>=13.2")
 		}
-		c.passes("compat "+compatVersion, ran+"13.2", newer().Run("cuda-kernel"))
-		c.passes("compat "+compatVersion+", the stub first", ran+"13.2", newer().Setenv(stubFirst).Run("cuda-kernel"))
+		c.passes("compat "+compatVersion, kernelRan+"13.2", newer().Run("cuda-kernel"))
+		c.passes("compat "+compatVersion+", the stub first", kernelRan+"13.2", newer().Setenv(stubFirst).Run("cuda-kernel"))
 		c.passes("compat "+compatVersion+", NVML", "GPU 0: ", newer().Run("nvidia-smi", "-L"))
 	}
 

@@ -4,7 +4,9 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -22,21 +24,23 @@ assert torch.equal((a.cuda() @ b.cuda()).cpu(), a @ b)
 print("PyTorch", torch.__version__, "computed the right product on", torch.cuda.get_device_name())
 `
 
-func main() { testbed.Main(check) }
-
 type checker struct{ *testbed.Bed }
 
-func check(t testbed.T) {
-	testbed.Need(t, testbed.RealDriver != "", "an NVIDIA GPU with its driver loaded")
-	c := checker{testbed.New(t, testbed.NativeView())}
-	fmt.Println("Driver", testbed.RealDriver)
-	for _, part := range []struct {
-		name string
-		run  func()
-	}{{"roots", c.roots}, {"libcuda", c.libcuda}} {
-		if len(os.Args) == 1 || slices.Contains(os.Args[1:], part.name) {
-			part.run()
-		}
+func main() {
+	parts := map[string]func(checker){
+		"roots": checker.roots, "libcuda": checker.libcuda, "wrapper": checker.wrapper, "containerd": checker.containerd, "graphics": checker.graphics,
+	}
+	known, asked := slices.Sorted(maps.Keys(parts)), os.Args[1:]
+	if len(asked) == 0 {
+		asked = known
+	}
+	fmt.Println("Driver", cmp.Or(testbed.RealDriver, "not loaded"))
+	for _, name := range asked {
+		testbed.Main(func(t testbed.T) {
+			testbed.Need(t, parts[name] != nil, fmt.Sprint("the names of some of the parts ", known))
+			testbed.Need(t, testbed.RealDriver != "", "an NVIDIA GPU with its driver loaded")
+			parts[name](checker{testbed.New(t, testbed.NativeView())})
+		})
 	}
 	fmt.Println("All checks passed.")
 }

@@ -58,13 +58,13 @@ func Install(name string, o Options) (*Changes, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case o.Runtime != "runc" && o.Runtime != "crun":
+	case !slices.Contains(runtimes, o.Runtime):
 		return nil, fmt.Errorf("there is no wrapper for %q; use --runtime runc or crun", o.Runtime)
 	case o.Default && name != "docker":
 		return nil, fmt.Errorf("--default is for docker; with %s, use CDI", name)
 	}
 	in.locateProgram()
-	for _, runtime := range []string{"runc", "crun"} {
+	for _, runtime := range runtimes {
 		if !in.ownLink(wrapperPath(runtime), in.Program.Path) {
 			return nil, fmt.Errorf("%q is not gpu-hook's, and is in the way; move it", in.name(wrapperPath(runtime)))
 		}
@@ -98,9 +98,28 @@ func Uninstall(name string, o Options) (*Changes, error) {
 	if err := in.removeUnused(name); err != nil {
 		return nil, err
 	}
+	in.forwardWrappers()
 	in.remove(recordPath(name))
 	return in.Changes, nil
 }
+
+// forwardWrappers turns a wrapper that is about to go into a link to its runtime,
+// if a daemon runs. The daemon calls that path until it restarts, and a container
+// that it started there until it ends.
+func (in *installer) forwardWrappers() {
+	if in.Root != "/" || !in.exists("/run/docker.sock") && !in.exists("/run/containerd/containerd.sock") {
+		return
+	}
+	for _, runtime := range runtimes {
+		at := slices.IndexFunc(in.List, func(c Change) bool { return c.Path == in.name(wrapperPath(runtime)) })
+		if program := in.findProgram(runtime); at >= 0 && program != "" {
+			in.List[at].Link = program
+			in.note("%s now leads to %s, for the containers that still use it. Remove it after the next boot.", wrapperPath(runtime), runtime)
+		}
+	}
+}
+
+var runtimes = []string{"runc", "crun"}
 
 func wrapperPath(runtime string) string { return path.Join(linkFolder, engine.WrapperPrefix+runtime) }
 
@@ -131,7 +150,7 @@ func (in *installer) ownFile(file string, content []byte) {
 
 func (in *installer) isOwnLink(file string) bool {
 	target := in.readlink(file)
-	return target == in.Program.Path || strings.HasPrefix(path.Base(target), "gpu-hook")
+	return target == in.Program.Path || strings.HasPrefix(path.Base(target), "gpu-hook") || file == wrapperPath(path.Base(target))
 }
 
 // ownLink reports false if something else has the name.
