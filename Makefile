@@ -50,7 +50,7 @@ test-packages:
 
 test-arm64:
 	@scripts/deps packages
-	CGO_ENABLED=0 GOARCH=arm64 go test -count=1 -trimpath -exec qemu-aarch64-static $(TESTFLAGS) ./internal/...
+	scripts/test-arm64 $(TESTFLAGS)
 
 bench: bin/bench
 	@scripts/deps run

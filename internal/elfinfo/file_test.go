@@ -2,6 +2,7 @@ package elfinfo_test
 
 import (
 	"bytes"
+	"cmp"
 	"debug/elf"
 	"errors"
 	"os"
@@ -16,7 +17,9 @@ import (
 
 func TestAgreesWithDebugELFOnTheMachinesLibraries(t *testing.T) {
 	paths, _ := filepath.Glob(filepath.Dir(testbed.Glibc(t)) + "/lib*.so.?")
-	compared := 0
+	// Under an emulator that is not the test's own architecture.
+	machine := map[string]elfinfo.Arch{"x86_64-linux-gnu": elfinfo.X8664, "aarch64-linux-gnu": elfinfo.AArch64}[filepath.Base(filepath.Dir(testbed.Glibc(t)))]
+	machine, compared := cmp.Or(machine, elfinfo.Native()), 0
 	for _, path := range paths {
 		reference, err := elf.Open(path)
 		if err != nil {
@@ -31,7 +34,7 @@ func TestAgreesWithDebugELFOnTheMachinesLibraries(t *testing.T) {
 			return strings.Join(values, "")
 		}
 		needed, _ := reference.ImportedLibraries()
-		if got.SONAME != one(elf.DT_SONAME) || got.RunPath != one(elf.DT_RUNPATH) || !slices.Equal(got.Needed, needed) || got.Arch != elfinfo.Native() {
+		if got.SONAME != one(elf.DT_SONAME) || got.RunPath != one(elf.DT_RUNPATH) || !slices.Equal(got.Needed, needed) || got.Arch != machine {
 			t.Errorf("%s: got %+v", path, got)
 		}
 		testbed.Must(t, errors.Join(file.Close(), reference.Close()))

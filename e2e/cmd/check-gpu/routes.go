@@ -17,7 +17,7 @@ func (c checker) wrapper() {
 // containerd runs on its default paths, which are private to the bed.
 func (c checker) containerd() {
 	image := c.kernelImage()
-	for _, folder := range []string{"/etc", "/opt", "/usr/local", "/var/lib"} {
+	for _, folder := range []string{"/etc", "/opt", "/usr/local/bin", "/var/lib"} {
 		c.Overlay(folder, folder)
 	}
 	testbed.Tree{T: c, Root: "/"}.Remove("/etc/containerd", "/etc/cdi", "/var/lib/containerd")
@@ -29,7 +29,7 @@ func (c checker) containerd() {
 	c.Daemon(testbed.Command("env", run("containerd")...), func() testbed.Result { return testbed.Run("env", run("ctr", "--connect-timeout", "1s", "version")...) })
 	kernel := func(name string, flags ...string) testbed.Result {
 		words := append(run("ctr", "run", "--rm", "--cgroup", c.Cgroup+"/"+name, "--rootfs"), flags...)
-		return testbed.Run("env", append(words, image.Root, name, "cuda-kernel")...)
+		return testbed.Run("env", append(words, image.Root, name, "/usr/bin/cuda-kernel")...)
 	}
 	c.fails("containerd, no request", "libcuda.so.1", kernel("plain"))
 	c.passes("containerd, the wrapper", kernelRan, kernel("wrapped", "--runc-binary", "/usr/local/bin/gpu-hook-runc", "--env", "NVIDIA_VISIBLE_DEVICES=all"))
