@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,7 +29,7 @@ func (s *scene) bootSystemd() (inside tool, root testbed.Tree) {
 	}
 
 	c := s.Container(s.host, root).WithoutHook().Setenv("container=oci")
-	caps := append(c.Process.Capabilities.Bounding, "CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE", "CAP_SETPCAP", "CAP_SETFCAP", "CAP_KILL",
+	caps := append(slices.Clone(c.Process.Capabilities.Bounding), "CAP_SYS_ADMIN", "CAP_SYS_CHROOT", "CAP_SYS_PTRACE", "CAP_SETPCAP", "CAP_SETFCAP", "CAP_KILL",
 		"CAP_FSETID", "CAP_NET_ADMIN", "CAP_NET_RAW", "CAP_NET_BIND_SERVICE", "CAP_AUDIT_WRITE", "CAP_DAC_READ_SEARCH")
 	c.Process.Capabilities, c.Process.NoNewPrivileges = &specs.LinuxCapabilities{Bounding: caps, Effective: caps, Permitted: caps}, false
 	c.Linux.Namespaces = append(c.Linux.Namespaces, specs.LinuxNamespace{Type: specs.CgroupNamespace})

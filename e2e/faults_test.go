@@ -26,7 +26,7 @@ func (s *scene) meddler(step int, script string) []string {
 func (s *scene) meddle(c *testbed.Container, step int, script string, env ...string) *testbed.Container {
 	hook := &(*c.Prestart())[0]
 	hook.Args = slices.Concat(s.meddler(step, script), []string{hook.Path}, hook.Args[1:])
-	hook.Path, hook.Env = hook.Args[0], append(env, "PATH=/usr/bin:/bin")
+	hook.Path, hook.Env = hook.Args[0], append([]string{"PATH=/usr/bin:/bin"}, env...)
 	return c
 }
 

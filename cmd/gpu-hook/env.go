@@ -54,14 +54,14 @@ func (s *script) comment(format string, args ...any) {
 
 func (s *script) export(name, value string) { fmt.Fprintf(s, "export %s=%s\n", name, quote(value)) }
 
-// prepend puts items before whatever a list already holds.
-func (s *script) prepend(name, separator string, items ...string) error {
-	for _, item := range items {
-		if strings.Contains(item, separator) {
-			return fmt.Errorf("%s cannot hold %q, because %q separates its items; move that file", name, item, separator)
+// prepend puts paths before whatever a colon-separated list already holds.
+func (s *script) prepend(name string, paths ...string) error {
+	for _, path := range paths {
+		if strings.Contains(path, ":") {
+			return fmt.Errorf("%s cannot hold %q, because colons separate its items; move that file", name, path)
 		}
 	}
-	fmt.Fprintf(s, "export %s=%s\"${%[1]s:+%[3]s$%[1]s}\"\n", name, quote(strings.Join(items, separator)), separator)
+	fmt.Fprintf(s, "export %s=%s\"${%[1]s:+:$%[1]s}\"\n", name, quote(strings.Join(paths, ":")))
 	return nil
 }
 
@@ -80,5 +80,5 @@ func envPreload(c *cli.Context, s *script) error {
 	if len(paths) == 0 {
 		return fmt.Errorf("%s cannot work through LD_PRELOAD; use `gpu-hook link` instead", supply.Request.Capabilities)
 	}
-	return s.prepend("LD_PRELOAD", ":", paths...)
+	return s.prepend("LD_PRELOAD", paths...)
 }

@@ -44,9 +44,9 @@ func envBuild(c *cli.Context, s *script) error {
 	s.export("CUDA_STUBS", t.Stubs)
 	s.export("OMPI_CUDA_FLAGS", "--with-cuda="+t.Home()+" --with-cuda-libdir="+t.Stubs)
 	// The toolkit's real libraries come first, because it has stubs of those too.
-	err = s.prepend("LIBRARY_PATH", ":", t.Libraries(), t.Stubs)
+	err = s.prepend("LIBRARY_PATH", t.Libraries(), t.Stubs)
 	if headers := path.Join(t.Home(), "include"); headers != "/usr/include" {
-		err = cmp.Or(err, s.prepend("CPATH", ":", headers))
+		err = cmp.Or(err, s.prepend("CPATH", headers))
 	}
 	return err
 }

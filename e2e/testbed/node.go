@@ -73,8 +73,11 @@ func (b *Bed) Daemon(command *exec.Cmd, ready func() Result) {
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log
 	Must(b, command.Start())
-	ended := make(chan error, 1)
-	go func() { ended <- command.Wait() }()
+	ended := make(chan struct{}, 1)
+	go func() {
+		_ = command.Wait() // its log says why
+		ended <- struct{}{}
+	}()
 	b.Cleanup(func() {
 		_ = command.Process.Signal(unix.SIGTERM) // it may have ended
 		select {

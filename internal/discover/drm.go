@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
@@ -22,7 +23,7 @@ func (h *Host) drmNode(name, pci string) (File, Usability) {
 	if strings.HasPrefix(name, "renderD") {
 		role = "render"
 	}
-	minor, _ := strconv.ParseUint(strings.TrimLeft(name, "cardrenD"), 10, 20)
+	minor, _ := strconv.ParseUint(strings.TrimLeftFunc(name, unicode.IsLetter), 10, 20)
 	node, usability := h.usableNode("/dev/dri/"+name, request.DRMMajor, uint32(minor), readWrite, udevFix)
 	if pci != "" {
 		node.Paths = []string{"/dev/dri/by-path/pci-" + pci + "-" + role}

@@ -99,7 +99,7 @@ func parseEntry(line string, section request.Capabilities) (entry, error) {
 		e.name = path.Clean(e.name)
 	}
 	for _, option := range fields[1:] {
-		if !e.options.set(option) {
+		if !e.set(option) {
 			return e, fmt.Errorf("%q is no option; write one entry a line, and see gpu-hook(1) for the options", option)
 		}
 	}

@@ -29,7 +29,7 @@ type Info struct {
 func At(dirfd int, name string, flags int) (Info, error) {
 	var s unix.Statx_t
 	err := unix.Statx(dirfd, name, flags, unix.STATX_BASIC_STATS|unix.STATX_MNT_ID, &s)
-	if err == unix.ENOSYS { //nolint:errorlint // a bare errno
+	if errors.Is(err, unix.ENOSYS) {
 		var old unix.Stat_t
 		if err = unix.Fstatat(dirfd, name, &old, flags); err == nil {
 			return Info{ID: ID{old.Dev, old.Ino}, Mode: old.Mode, UID: old.Uid, GID: old.Gid, Size: old.Size, Major: unix.Major(old.Rdev), Minor: unix.Minor(old.Rdev)}, nil
