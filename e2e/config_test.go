@@ -91,3 +91,17 @@ trust_kubernetes_requests = true
 	s.contains(c.Log(), "cuda>=99")
 	s.contains(s.cli("plan", c.Bundle.Root).OK(s), "/srv/driver/usr/lib64/libcuda.so.")
 }
+
+func TestASiteAddsNamesToABuiltInEntry(t *testing.T) {
+	s := newScene(t)
+	s.host.Write(configFile, `add = ["libnvidia-cfg.so alias=libsite.so"]`)
+	s.want(s.gpu().Sh("probe load libsite.so"), version)
+}
+
+func TestABrokenConfigurationStopsNoPodThatHasNoGPU(t *testing.T) {
+	s := newScene(t)
+	s.host.Write(configFile, "typo = 1")
+	c := s.plain().Setenv("NVIDIA_VISIBLE_DEVICES=all").Annotate("io.kubernetes.pod.namespace", "x")
+	s.want(s.openable(c), "")
+	s.contains(c.Log(), "unknown key")
+}

@@ -78,6 +78,8 @@ func TestDoctorFindsFaultsOfAProgram(t *testing.T) {
 	s.image.AddLibrary("/usr/lib/libcudart.so.12", testbed.Binary{SONAME: "libcudart.so.12", Needs: []string{"libcuda.so.1"}, Flags: []string{"-Wl,-rpath,/stubs"}})
 	s.image.AddLibrary("/stubs/libcuda.so", library("libcuda.so.1", "stub"))
 	s.faults(in("app"), "libcuda.so.1 is the image's /stubs/libcuda.so, and not the host's", "PATH of libcudart.so.12")
+	s.faults(in("libcudart.so.12"), "libcuda.so.1 is the image's /stubs/libcuda.so")
+	s.faults(in("/opt/absent.so"), "/opt/absent.so", "is not found")
 }
 
 func TestDoctorFindsAGlibcThatIsTooOld(t *testing.T) {

@@ -183,6 +183,9 @@ func TestWSL2(t *testing.T) {
 		s.contains(c.Sh("probe load /usr/lib/wsl/drivers/X/libcuda.so.1.1; probe load libcuda.so libdxcore.so; probe open /dev/dxg; nvidia-smi || true"),
 			"store\nbridge\nbridge\nallowed\nsimulated nvidia-smi")
 	}
+	specsFolder := s.Tree("cdi")
+	s.cli("cdi", "--output", specsFolder.Root).OK(s)
+	s.want(s.plain().UseCDI(specsFolder, "nvidia.com/gpu=all").Sh("probe load libcuda.so.1; probe open /dev/dxg"), "bridge", "allowed")
 }
 
 func TestJetson(t *testing.T) {
@@ -211,7 +214,9 @@ func TestAFreshlyBootedNode(t *testing.T) {
 	s.host.Write("/proc/driver/nvidia/params", "ModifyDeviceFiles: 1\nDeviceFileUID: 0\nDeviceFileGID: 44\nDeviceFileMode: 432\n")
 	s.host.Remove("/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/dev/nvidia1", "/dev/nvidia-caps")
 	s.refused(s.gpu(), "/dev/nvidia-uvm is missing", "gpu-hook prepare")
-	s.contains(s.gpu().Annotate("gpu-hook.capabilities", "utility,display").Sh("nvidia-smi"), "2 GPUs")
+	c := s.gpu().Annotate("gpu-hook.capabilities", "utility,display")
+	s.contains(c.Sh("nvidia-smi"), "2 GPUs")
+	s.contains(c.Log(), "starting without GPU", "/dev/nvidia1 is missing")
 
 	s.cli("prepare").OK(s)
 	s.want(s.gpu().Sh(fmt.Sprint("cuda-app; probe open /dev/nvidia-caps/nvidia-cap", gi)), "CUDA sees 3 GPUs", "allowed")

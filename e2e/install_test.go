@@ -163,3 +163,42 @@ func TestDoctorFindsABrokenSetUp(t *testing.T) {
 	s.host.AddGPU(3, 3, testbed.H100)
 	s.faults(nil, "has no runtime gpu-hook", "gpu-hook-runc is missing, or leads nowhere", "does not describe this host's GPUs")
 }
+
+func TestContainerdsFormatOutlivesOurLines(t *testing.T) {
+	s := newScene(t)
+	root, setUp := s.nodeImage()
+	const later = "[plugins.'io.containerd.grpc.v1.cri'.registry]\n"
+	setUp("install", "containerd").OK(s)
+	root.Write(containerdTOML, root.Read(containerdTOML)+later)
+	setUp("install", "containerd").OK(s)
+	setUp("uninstall", "containerd").OK(s)
+	s.want(root.Read(containerdTOML), "version = 2\n"+later)
+}
+
+func TestARepeatedInstallKeepsItsOptions(t *testing.T) {
+	s := newScene(t)
+	root, setUp := s.nodeImage()
+	root.Remove("/var/lib/dpkg")
+	for engine, options := range map[string][]string{"docker": {"--runtime", "crun", "--default"}, "podman": {"--force"}} {
+		setUp(append([]string{"install", engine}, options...)...).OK(s)
+		s.contains(setUp("install", engine).OK(s), "Nothing to change.")
+	}
+}
+
+func TestHelpAfterAnOperandChangesNothing(t *testing.T) {
+	s := newScene(t)
+	root, setUp := s.nodeImage()
+	defer s.unchanged(root)()
+	for _, flag := range []string{"--help", "-h"} {
+		s.contains(setUp("install", "docker", flag).OK(s), "USAGE:", "--dry-run")
+	}
+}
+
+func TestInstallInAChrootWithNoProc(t *testing.T) {
+	s := newScene(t)
+	root, _ := s.nodeImage()
+	root.Copy(s.Hook, "/usr/bin/gpu-hook")
+	inside := tool{testbed.Find(s, "chroot"), root.Root, "gpu-hook"}
+	s.contains(inside.run("install", "docker").OK(s), "gpu-hook-runc -> /usr/bin/gpu-hook")
+	s.contains(inside.run("uninstall", "docker").OK(s), "remove "+daemonJSON)
+}

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -204,4 +205,14 @@ func TestRequirements(t *testing.T) {
 	s.refused(s.gpu().Setenv(image), "13.2", "has cuda 13.0", "driver "+version, "GeForce", "2 other alternatives", "compat library cannot help", "NVIDIA_DISABLE_REQUIRE=1")
 	s.want(s.gpu().Setenv(image, "NVIDIA_DISABLE_REQUIRE=true").Sh("probe load libcuda.so.1"), version)
 	s.plain().Ask("none").Setenv("NVIDIA_REQUIRE_CUDA=cuda>=99").Sh("cuda-app")
+}
+
+func TestEachNameOfAHardLinkedStubIsCovered(t *testing.T) {
+	s := newScene(t)
+	s.image.Write("/stubs/libcuda.so", testbed.Compile(s, library("libcuda.so.1", "stub")))
+	testbed.Must(s, os.Link(s.image.Path("/stubs/libcuda.so"), s.image.Path("/stubs/libcuda.so.1")))
+	s.image.Link("/more/libcuda.so", "/stubs/libcuda.so")
+	s.want(s.gpu().Setenv("LD_LIBRARY_PATH=/stubs:/more").Sh("probe load libcuda.so; probe load libcuda.so.1"), version, version)
+	s.image.AddCompat(compat, "595.1", "13.2", "580")
+	s.want(s.gpu().Setenv("LD_LIBRARY_PATH=/stubs:/more").Sh("probe load libcuda.so; probe load libcuda.so.1"), "compat 595.1", "compat 595.1")
 }

@@ -149,13 +149,14 @@ func TestExtrasComeOnlyOnRequest(t *testing.T) {
 	}, func(s *scene, e extra) {
 		asking := func(c *testbed.Container) *testbed.Container {
 			c.Process.Capabilities.Bounding = append(c.Process.Capabilities.Bounding, "CAP_SYS_ADMIN")
-			return c.Setenv(e.variable)
+			return c.Setenv("NVIDIA_VISIBLE_DEVICES=all", e.variable)
 		}
-		s.refused(asking(s.gpu()), "is missing on the host")
+		s.refused(asking(s.plain()), "is missing on the host")
 		s.host.Node(e.node, 500, 5)
 		s.host.Node("/dev/nvidia-caps-imex-channels/channel6", 500, 6)
 		script := "probe open " + e.node + "; probe make 500:5 500:6"
-		s.want(asking(s.gpu()).Sh(script), "allowed", "allowed", "denied")
+		s.want(asking(s.plain()).Sh(script), "allowed", "allowed", "denied")
+		s.want(asking(s.gpu()).Sh(script), "absent", "denied", "denied")
 		s.want(s.gpu().Setenv("NVIDIA_DRIVER_CAPABILITIES=all", "CUDA_VERSION=10.0").Sh(script), "absent", "denied", "denied")
 		s.want(asking(withNode(s.plain(), 0)).Sh(script), "absent", "denied", "denied")
 	})
@@ -187,10 +188,20 @@ func TestMPSIsOnlyOnRequest(t *testing.T) {
 	const script = "ls /tmp/nvidia-mps/ 2>/dev/null || echo absent"
 	s.want(s.gpu().Setenv("NVIDIA_DRIVER_CAPABILITIES=all").Sh(script), "absent")
 
+	// Any user of the host can make that name, and the folder is bound writable.
+	s.host.Link("/tmp/nvidia-mps", "/usr")
+	s.refused(s.gpu().Annotate("gpu-hook.capabilities", "mps"), "it is a link")
+
 	s.listen("/srv/mps/elsewhere")
 	testbed.Must(s, os.Chown(s.host.Path("/srv/mps"), 1000, 1000))
 	s.host.Write("/etc/gpu-hook/config.toml", `mps_folder = "/srv/mps"`)
 	c := s.gpu().Annotate("gpu-hook.capabilities", "mps")
 	s.want(c.Sh("cuda-app; echo >/tmp/nvidia-mps/client; "+script), "CUDA sees 3 GPUs", "client", "elsewhere")
 	s.contains(c.Log(), "--ipc=host", "user 1000's")
+}
+
+func TestWithNoGPUAnExtraBringsNoFiles(t *testing.T) {
+	s := newScene(t)
+	s.host.Write("/run/udev/data/b8:0", "")
+	s.want(s.plain().Ask("none").Annotate("gpu-hook.capabilities", "gds").Sh("ls /run/udev 2>/dev/null || echo absent"), "absent")
 }

@@ -134,3 +134,33 @@ func TestIntelsRealPackages(t *testing.T) {
 	s.contains(c.Sh("probe file libze_loader.so.1 libze_intel_gpu.so.1"), folder+"/libze_loader.so.1.", folder+"/libze_intel_gpu.so.1.")
 	s.contains(s.opened(c), "calling init: "+folder+"/libigdrcl.so")
 }
+
+func TestOneVendorsRouteLeavesTheOthersRequestAlone(t *testing.T) {
+	s := newScene(t)
+	s.host.AddAMD(3, 0)
+	tools := s.Tree("tools")
+	tools.Write("nvidia-cdi-hook", "#!/bin/sh\n")
+
+	granted := s.plain().Ask(testbed.UUID(1))
+	granted.Linux.Devices = append(granted.Linux.Devices, specs.LinuxDevice{Path: "/dev/dri/renderD128", Type: "c", Major: 226, Minor: 128})
+	s.want(s.openable(granted), "1")
+	s.refused(granted.Ask("GPU-nonsense"), "unknown GPU")
+
+	docker := s.plain().Setenv("NVIDIA_VISIBLE_DEVICES=0", "AMD_VISIBLE_DEVICES=all")
+	(*docker.Prestart())[0].Args[0] = "/usr/local/bin/nvidia-container-runtime-hook"
+	s.want(s.openable(docker)+s.renderNodes(docker), "2")
+
+	beside := s.plain().Ask("amd/all,nvidia/all")
+	beside.Hooks.CreateContainer = []specs.Hook{{Path: tools.Path("nvidia-cdi-hook")}}
+	s.want(s.openable(beside)+s.renderNodes(beside), "128")
+}
+
+func TestASitesManifestWithNoLibrary(t *testing.T) {
+	s := newScene(t)
+	s.host.AddAMD(3, 0)
+	s.host.Write("/etc/OpenCL/vendors/mesa.icd", "libMesaOpenCL.so.1\n")
+	s.host.Write(configFile, `add = ["/etc/OpenCL/vendors/mesa.icd"]`)
+	c := s.plain().Ask("amd/all")
+	c.Root.Readonly = true
+	s.want(c.Sh("cat /etc/OpenCL/vendors/mesa.icd"), "libMesaOpenCL.so.1")
+}

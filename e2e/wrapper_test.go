@@ -144,3 +144,16 @@ func TestTheHookStandsAsideForNVIDIAs(t *testing.T) {
 	s.want(c.Sh(script), version)
 	s.want(c.Setenv("NVIDIA_VISIBLE_DEVICES=all").Sh(script), "absent")
 }
+
+func TestCDIOptions(t *testing.T) {
+	s := newScene(t)
+	out := s.Tree("cdi")
+	out.Node("null", 1, 3)
+	out.Link("link", "spec.json")
+	for _, name := range []string{"null", "link"} {
+		s.cli("cdi", "--capabilities", "video", "--output", out.Path(name)).OK(s)
+	}
+	s.want(out.Snapshot()["/null"]+" "+out.Snapshot()["/link"], "Dcrw-rw-rw- Lrwxrwxrwx -> spec.json")
+	s.want(s.plain().UseCDI(out, "nvidia.com/gpu=0").Sh("probe load libnvcuvid.so.1"), version)
+	s.oneLine(s.cli("cdi", "--vendor", "amd", "--output", out.Root).Stderr, "leave --vendor out")
+}

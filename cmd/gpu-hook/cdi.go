@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -72,7 +73,11 @@ func writeCDI(c *cli.Context, _ []string) error {
 		return err
 	}
 	output := c.String("output")
-	if info, err := os.Stat(output); err == nil && info.IsDir() || strings.HasSuffix(output, "/") {
+	info, absent := os.Stat(output)
+	if absent == nil && info.IsDir() || strings.HasSuffix(output, "/") {
+		if c.IsSet("vendor") {
+			return errors.New("a folder gets every vendor's spec; leave --vendor out, or name a file with --output")
+		}
 		folder, err := filepath.Abs(output)
 		if err != nil {
 			return err
@@ -88,10 +93,13 @@ func writeCDI(c *cli.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if output == "" {
+	switch {
+	case output == "":
 		_, err = c.App.Writer.Write(spec)
-	} else if err = atomicfile.MkdirAll(filepath.Dir(output)); err == nil {
-		err = atomicfile.Write(output, spec)
+	case absent == nil && !info.Mode().IsRegular(): // such as /dev/stdout, which must not be replaced
+		err = os.WriteFile(output, spec, 0)
+	default:
+		err = atomicfile.WriteThroughLinks(output, spec)
 	}
 	if err != nil {
 		return fmt.Errorf("write the CDI spec: %w; name a place that you may write", err)

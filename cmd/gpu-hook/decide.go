@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -39,6 +40,11 @@ func (o options) nodesOnly() options {
 // program is how an engine is to call this program, with these options.
 func (o options) program() (engine.Program, error) {
 	path, err := os.Executable()
+	if err != nil { // a chroot with no /proc, as when a node image is built
+		if path, err = exec.LookPath(os.Args[0]); err == nil {
+			path, err = filepath.Abs(path)
+		}
+	}
 	if err != nil || o.hostRoot == "" {
 		return engine.Program{Path: path}, err
 	}
@@ -53,12 +59,18 @@ func (o options) openHost() (*discover.Host, error) {
 // supplyFor answers a spec's request from the host. With no request there is no
 // supply, and the host is not even looked at.
 func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, error) {
-	if other := engine.OtherTool(spec); other != "" || !spec.MayAsk() {
+	other := engine.OtherTool(spec)
+	if !spec.MayAsk() || other != "" && !spec.NamesOtherVendor() {
 		logrus.Debugf("no GPU is requested of this hook %s", other)
 		return nil, nil, nil
 	}
 	host, err := o.openHost()
 	if err != nil {
+		// A pod whose variables do not count has no request, and a broken host must not stop it.
+		if wanted, requestErr := request.FromSpec(spec, o.trust); wanted == nil && requestErr == nil {
+			logrus.Warn(err)
+			err = nil
+		}
 		return nil, nil, err
 	}
 	if o.trust == request.Usual && host.Config.TrustKubernetesRequests {
@@ -67,6 +79,9 @@ func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, er
 	wanted, err := request.FromSpec(spec, o.trust)
 	if wanted == nil {
 		return nil, nil, err
+	}
+	if other != "" {
+		wanted.LeaveOutNVIDIA()
 	}
 	logrus.Debugf("request: %+v", *wanted)
 	situation, err := o.survey(host, spec, wanted)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -44,13 +45,17 @@ func runDoctor(c *cli.Context, operands []string) error {
 	}
 	spec := specFromFlags(c.String("devices"), c.String("capabilities"))
 	spec.Process.Args, spec.Root.Readonly = operands, c.Bool("read-only")
+	start := doctor.Start{Spec: spec}
+	if len(operands) > 0 && (strings.HasSuffix(operands[0], ".so") || strings.Contains(path.Base(operands[0]), ".so.")) {
+		start.Library, spec.Process.Args = operands[0], nil
+	}
 	for _, variable := range c.StringSlice("env") {
 		if !strings.Contains(variable, "=") {
 			variable += "=" + os.Getenv(variable)
 		}
 		spec.Process.Env = append(spec.Process.Env, variable)
 	}
-	report, err := diagnose(c, spec)
+	report, err := diagnose(c, start)
 	if err != nil {
 		return err
 	}
@@ -65,7 +70,8 @@ func runDoctor(c *cli.Context, operands []string) error {
 	return err
 }
 
-func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
+func diagnose(c *cli.Context, start doctor.Start) (*doctor.Report, error) {
+	spec := start.Spec
 	asked := c.String("devices") != "" || spec.Getenv(request.DevicesVariable)+spec.Getenv(request.AMDDevicesVariable) != ""
 	if !asked {
 		spec.Annotations[request.DevicesAnnotation] = string(request.Auto)
@@ -102,7 +108,6 @@ func diagnose(c *cli.Context, spec *request.Spec) (*doctor.Report, error) {
 	}
 	report.CheckEngines(setup.Inspect(host.Root()), staleCDI)
 
-	start := doctor.Start{Spec: spec}
 	var supply *plan.Supply
 	if wanted != nil {
 		supply, start.Refusal = plan.Choose(situation)

@@ -45,6 +45,9 @@ func given(c *cli.Context, flag string) *cli.Context {
 func action(least, most int, run func(c *cli.Context, operands []string) error) cli.ActionFunc {
 	return func(c *cli.Context) error {
 		operands, err := readLateFlags(c)
+		if c.Bool("help") || c.Bool("h") {
+			return cli.ShowCommandHelp(c.Lineage()[1], c.Command.Name)
+		}
 		if err == nil && (len(operands) < least || len(operands) > most) {
 			err = fmt.Errorf("usage: %s", strings.TrimSpace(c.Command.HelpName+" "+c.Command.ArgsUsage))
 		}

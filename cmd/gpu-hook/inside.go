@@ -33,7 +33,7 @@ func insideApptainer(c *cli.Context, operands []string) error {
 		return err
 	}
 	var s script
-	if err := errors.Join(s.prepend("LD_LIBRARY_PATH", folders...), s.prepend("PATH", ":", engine.ApptainerFolder)); err != nil {
+	if err := errors.Join(s.prepend("LD_LIBRARY_PATH", folders...), s.prepend("PATH", engine.ApptainerFolder)); err != nil {
 		return err
 	}
 	s.export(foldersVariable, strings.Join(folders, ":"))

@@ -26,7 +26,7 @@ func installCommand() *cli.Command {
 		ArgsUsage:   strings.Join(setup.Engines, "|"),
 		Description: "Safe to repeat. Keeps the engine's other settings, restarts nothing, and says what\nto restart. Example:\n\n  gpu-hook install docker",
 		Flags: setupFlags(
-			&cli.StringFlag{Name: "runtime", Value: "runc", Usage: "the `RUNTIME` that the wrapper becomes: runc or crun"},
+			&cli.StringFlag{Name: "runtime", DefaultText: "as before, or runc", Usage: "the `RUNTIME` that the wrapper becomes: runc or crun"},
 			&cli.BoolFlag{Name: "default", Usage: "docker: make the wrapper the default runtime, so that an image's own variables can ask for GPUs", DisableDefaultText: true},
 			&cli.BoolFlag{Name: "force", Usage: "podman: add the hook file even if Podman lets an image set annotations", DisableDefaultText: true},
 		),

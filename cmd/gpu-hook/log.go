@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/sirupsen/logrus"
-	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/inode"
@@ -63,21 +62,18 @@ func (l systemLog) Fire(entry *logrus.Entry) error {
 	return nil // a host need not run a logger
 }
 
-// asHook also shows a failure on the caller's own standard error, where the
-// caller has thrown ours away. crun and Podman do, and report only a status.
-func asHook(run func(*cli.Context, []string) error) func(*cli.Context, []string) error {
-	return func(c *cli.Context, operands []string) error {
-		err := run(c, operands)
-		if err == nil || err.Error() == "" {
-			return err
-		}
-		if ours, statErr := inode.Of(unix.Stderr); statErr == nil && ours.Is(unix.S_IFCHR) && ours.Major == 1 && ours.Minor == 3 {
-			const flags = os.O_WRONLY | os.O_APPEND | unix.O_NONBLOCK | unix.O_NOCTTY
-			if theirs, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), flags, 0); openErr == nil {
-				printFailure(theirs, err)
-				theirs.Close()
-			}
-		}
-		return err
+// showToCaller also prints a hook's failure on the caller's own standard error, where
+// the caller has thrown ours away. crun and Podman do, and report only a status.
+func showToCaller(err error) error {
+	if err == nil {
+		return nil
 	}
+	if ours, statErr := inode.Of(unix.Stderr); statErr == nil && ours.Is(unix.S_IFCHR) && ours.Major == 1 && ours.Minor == 3 {
+		const flags = os.O_WRONLY | os.O_APPEND | unix.O_NONBLOCK | unix.O_NOCTTY
+		if theirs, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), flags, 0); openErr == nil {
+			printFailure(theirs, err)
+			theirs.Close()
+		}
+	}
+	return err
 }

@@ -16,11 +16,11 @@ func precreateCommand() *cli.Command {
 		Usage: "Podman's precreate hook: add the GPUs' nodes to a spec",
 		Description: "Reads a spec on standard input, and writes it with the requested devices. Example:\n\n" +
 			"  gpu-hook precreate <bundle/config.json",
-		Action: action(0, 0, asHook(precreate)),
+		Action: action(0, 0, func(c *cli.Context, _ []string) error { return showToCaller(precreate(c)) }),
 	}
 }
 
-func precreate(c *cli.Context, _ []string) error {
+func precreate(c *cli.Context) error {
 	logrus.AddHook(systemLog{container: "being created"})
 	spec, err := request.DecodeSpec(c.App.Reader, "standard input", "/")
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	"github.com/moby/sys/userns"
 	"github.com/opencontainers/runc/libcontainer/configs"
@@ -12,6 +13,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpu-hook/gpu-hook/internal/cgroup"
+	"github.com/gpu-hook/gpu-hook/internal/engine"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/mount"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
@@ -25,13 +27,17 @@ func prestartCommand() *cli.Command {
 		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
 			"container's state on standard input; a rootless one at createContainer. In config.json:\n\n" +
 			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
-		Flags:  []cli.Flag{&cli.BoolFlag{Name: "devices-only", Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true}},
-		Action: action(0, 0, asHook(prestart)),
+		Flags: []cli.Flag{&cli.BoolFlag{Name: devicesOnlyFlag, Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true}},
+		Action: action(0, 0, func(c *cli.Context, _ []string) error {
+			return showToCaller(prestart(optionsOf(c), c.Bool(devicesOnlyFlag)))
+		}),
 	}
 }
 
-func prestart(c *cli.Context, _ []string) error {
-	state, err := request.ReadState(c.App.Reader)
+const devicesOnlyFlag = "devices-only"
+
+func prestart(settings options, devicesOnly bool) error {
+	state, err := request.ReadState(os.Stdin)
 	logrus.AddHook(systemLog{container: state.ID})
 	if err != nil {
 		return err
@@ -41,8 +47,11 @@ func prestart(c *cli.Context, _ []string) error {
 	if err != nil {
 		return err
 	}
-	settings := optionsOf(c)
-	if c.Bool("devices-only") {
+	if filepath.Base(os.Args[0]) == engine.DockerHookName {
+		// `docker --gpus` names NVIDIA's GPUs, so this could only be the image's.
+		spec.Process.Env = append(spec.Process.Env, request.AMDDevicesVariable+"=")
+	}
+	if devicesOnly {
 		settings.trust = request.DevicesOnly
 	}
 	_, supply, err := settings.supplyFor(spec)

@@ -56,13 +56,32 @@ func Replace(path string, create func(temporary string) error) error {
 // MkdirAll makes folders that anyone may read, whatever the umask. It follows a
 // link to where a folder has yet to be made.
 func MkdirAll(path string) error {
-	path, err := filepath.Abs(path)
-	if err == nil {
-		path, err = securejoin.SecureJoin("/", path)
-	}
+	path, err := resolve(path)
 	if err != nil {
 		return err
 	}
 	defer syscall.Umask(syscall.Umask(0o022))
 	return os.MkdirAll(path, 0o755)
+}
+
+// WriteThroughLinks is Write for a path that a user typed: it changes the file
+// that a link leads to, and makes any missing folder.
+func WriteThroughLinks(path string, data []byte) error {
+	path, err := resolve(path)
+	if err == nil {
+		err = MkdirAll(filepath.Dir(path))
+	}
+	if err != nil {
+		return err
+	}
+	return Write(path, data)
+}
+
+// resolve also follows a link whose target does not exist yet.
+func resolve(path string) (string, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return securejoin.SecureJoin("/", path)
 }

@@ -33,7 +33,11 @@ func (s *search) data(e entry) []File {
 		return s.manifest(name, e.library)
 	}
 	for _, candidate := range s.dataPlaces(name) {
-		file, err := candidate.root.stat(candidate.path)
+		stat := candidate.root.stat
+		if e.writable {
+			stat = candidate.root.statUnlinked
+		}
+		file, err := stat(candidate.path)
 		// A socket in a folder that is closed to this user is as good as absent.
 		if errors.Is(err, fs.ErrPermission) || !s.accept(file, err) {
 			continue

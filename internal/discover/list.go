@@ -1,6 +1,7 @@
 package discover
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"iter"
@@ -148,11 +149,12 @@ func (h *Host) entriesFor(vendor request.Vendor, list string) ([]entry, error) {
 			continue
 		}
 		for _, e := range added {
-			// A site's line for a built-in entry only adds capabilities to it.
+			// A site's line for a built-in entry adds capabilities and names to it.
 			if at := slices.IndexFunc(entries, func(known entry) bool { return known.name == e.name }); at >= 0 {
-				required := e.required
+				own := e.options
 				e.options = entries[at].options
-				e.required = required
+				e.required, e.preload, e.linkName = own.required, e.preload || own.preload, cmp.Or(own.linkName, e.linkName)
+				e.aliases, e.paths = slices.Concat(e.aliases, own.aliases), slices.Concat(e.paths, own.paths)
 			} else {
 				e.general = e.kind == Library
 			}

@@ -18,6 +18,12 @@ const nvidiaGPUs = "/proc/driver/nvidia/gpus/"
 const PrepareFix = "run `gpu-hook prepare` on the host, as gpu-hook-prepare.service does at boot"
 
 func (h *Host) nvidia(query Query) (*Driver, error) {
+	// The module takes 0.2 ms to describe each GPU.
+	var gpus []GPU
+	var gpusErr error
+	var described sync.WaitGroup
+	described.Go(func() { gpus, gpusErr = h.nvidiaGPUs(query.Capabilities) })
+
 	entries, err := h.entriesFor(request.NVIDIA, "nvidia")
 	if err != nil {
 		return nil, err
@@ -30,13 +36,9 @@ func (h *Host) nvidia(query Query) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The module takes 0.2 ms to describe each GPU.
-	var gpus []GPU
-	var described sync.WaitGroup
-	described.Go(func() { gpus, err = h.nvidiaGPUs(query.Capabilities) })
 	d := h.nvidiaFiles(module, entries, query)
-	if described.Wait(); err != nil {
-		return nil, err
+	if described.Wait(); gpusErr != nil {
+		return nil, gpusErr
 	}
 	if d.GPUs = gpus; len(gpus) == 0 || d.lacksLibraries() {
 		if other, err := h.otherPlatform(query); other != nil || err != nil {

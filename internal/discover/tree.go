@@ -88,6 +88,16 @@ func (t tree) stat(path string) (File, error) {
 	return fileAt(hostPath, info), err
 }
 
+// statUnlinked is for a name that any user may have made, as in /tmp.
+func (t tree) statUnlinked(path string) (File, error) {
+	hostPath := filepath.Join(t.path(filepath.Dir(path)), filepath.Base(path))
+	info, err := inode.At(unix.AT_FDCWD, hostPath, unix.AT_SYMLINK_NOFOLLOW)
+	if err == nil && info.Is(unix.S_IFLNK) {
+		err = errors.New("it is a link, which could lead a container to write anywhere")
+	}
+	return fileAt(hostPath, info), err
+}
+
 // readFile returns nothing, and no error, for a file that is absent.
 func (t tree) readFile(path string) ([]byte, error) {
 	data, err := inode.ReadFile(t.path(path))

@@ -15,6 +15,8 @@ import (
 type Start struct {
 	Root *image.Root
 	Spec *request.Spec
+	// Library, if any, is opened as a program would with dlopen.
+	Library string
 	// Plan is nil if the hook would do nothing, or would give Refusal.
 	Plan    *plan.Plan
 	Refusal error
@@ -51,8 +53,8 @@ func (r *Report) CheckProgram(s Start) {
 	args, title := s.Spec.Process.Args, "Any program"
 	if len(args) > 0 {
 		title = "Program " + args[0]
-	} else {
-		args = []string{"/bin/sh"}
+	} else if args = []string{"/bin/sh"}; s.Library != "" {
+		title = "Library " + s.Library
 	}
 	r.section(title)
 	v := newView(s.Root, s.Plan)

@@ -35,10 +35,15 @@ func (c programCheck) run() {
 		c.add(Fault, "it uses musl, and NVIDIA's driver needs glibc").Fix = "use an image with glibc"
 	}
 
+	subject := main.Path
+	if c.Library != "" {
+		subject = c.Library
+		c.process.Open(c.Library)
+	}
 	linked, before := len(c.process.Loads), c.Faults
 	c.checkLoads(c.process.Loads)
 	if c.Faults == before {
-		c.add(OK, "%s and its %s load", main.Path, count(linked-2, "library", "libraries"))
+		c.add(OK, "%s and its %s load", subject, count(linked-2, "library", "libraries"))
 	}
 	for _, soname := range []string{"libcuda.so.1", "libnvidia-ml.so.1"} {
 		c.checkDriverLibrary(soname, slices.Contains(c.process.Loads[:linked], c.process.Find(soname)))

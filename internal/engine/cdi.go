@@ -48,20 +48,24 @@ func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts
 		}
 		spec.Devices = append(spec.Devices, cdi.Device{Name: name, ContainerEdits: edits})
 	}
+	withNodes := "void"
+	if supply.Driver(vendor).Platform != "" {
+		withNodes = string(request.None) // no number tells the hook that such a node is a GPU
+	}
 	for _, gpu := range supply.GPUs {
-		add(strconv.Itoa(gpu.Index), "void", gpu)
+		add(strconv.Itoa(gpu.Index), withNodes, gpu)
 		// The partitions of an AMD card may share its ID.
-		add(gpu.UUID, "void", slices.DeleteFunc(slices.Clone(supply.GPUs), func(other discover.GPU) bool { return other.UUID != gpu.UUID })...)
+		add(gpu.UUID, withNodes, slices.DeleteFunc(slices.Clone(supply.GPUs), func(other discover.GPU) bool { return other.UUID != gpu.UUID })...)
 		for i, slice := range gpu.Slices {
 			alone := gpu
 			alone.Slices = gpu.Slices[i : i+1]
-			add(fmt.Sprint(gpu.Index, ":", slice.Index), "void", alone)
-			add(slice.UUID, "void", alone)
+			add(fmt.Sprint(gpu.Index, ":", slice.Index), withNodes, alone)
+			add(slice.UUID, withNodes, alone)
 		}
 	}
 	if len(supply.GPUs) > 0 {
-		add(string(request.All), "void", supply.GPUs...)
-		add(string(request.Auto), "void", supply.GPUs...)
+		add(string(request.All), withNodes, supply.GPUs...)
+		add(string(request.Auto), withNodes, supply.GPUs...)
 	}
 	if vendor == request.NVIDIA {
 		add(string(request.None), string(request.None))
@@ -71,6 +75,9 @@ func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts
 	if withMounts {
 		spec.ContainerEdits.Mounts = cdiMounts(supply)
 	} else {
+		if capabilities := supply.Request.Capabilities; capabilities != request.DefaultCapabilities {
+			spec.ContainerEdits.Env = []string{request.CapabilitiesVariable + "=" + capabilities.String()}
+		}
 		// An image can set variables, and in old Podman annotations, so they may not add GPUs.
 		hook := program.Hook("prestart", "--devices-only")
 		spec.ContainerEdits.Hooks = []*cdi.Hook{{HookName: string(configs.CreateRuntime), Path: hook.Path, Args: hook.Args, Env: hook.Env, Timeout: hook.Timeout}}

@@ -79,6 +79,8 @@ type Entry struct {
 	Mounted bool
 	// Coverable means that a mount on it would stay inside the container.
 	Coverable bool
+	// HardLink tells the names of one inode apart, because a mount covers only one.
+	HardLink string
 }
 
 // Expand puts the image's library folder in place of {lib}.

@@ -240,6 +240,9 @@ func (s *survey) entry(folder *Handle, name string) (entry Entry) {
 	switch h.Mode & unix.S_IFMT {
 	case unix.S_IFREG:
 		entry.Kind, entry.Coverable = Regular, s.root.Coverable(h)
+		if h.HardLinked {
+			entry.HardLink = s.root.RealPath(h)
+		}
 	case unix.S_IFDIR:
 		entry.Kind, entry.Coverable = Directory, s.root.Coverable(h)
 	case unix.S_IFCHR:

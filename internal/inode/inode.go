@@ -17,9 +17,11 @@ type ID struct{ Device, Number uint64 }
 // Info is the part of statx(2) that this program goes by.
 type Info struct {
 	ID
-	Mode         uint32
-	UID, GID     uint32
-	Size         int64
+	Mode     uint32
+	UID, GID uint32
+	Size     int64
+	// HardLinked means that the file has several names.
+	HardLinked   bool
 	Major, Minor uint32 // of a device node
 	// MountID is zero before Linux 5.8.
 	MountID uint64
@@ -32,7 +34,7 @@ func At(dirfd int, name string, flags int) (Info, error) {
 	if errors.Is(err, unix.ENOSYS) {
 		var old unix.Stat_t
 		if err = unix.Fstatat(dirfd, name, &old, flags); err == nil {
-			return Info{ID: ID{old.Dev, old.Ino}, Mode: old.Mode, UID: old.Uid, GID: old.Gid, Size: old.Size, Major: unix.Major(old.Rdev), Minor: unix.Minor(old.Rdev)}, nil
+			return Info{ID: ID{old.Dev, old.Ino}, Mode: old.Mode, UID: old.Uid, GID: old.Gid, Size: old.Size, HardLinked: old.Nlink > 1, Major: unix.Major(old.Rdev), Minor: unix.Minor(old.Rdev)}, nil
 		}
 	}
 	if err != nil {
@@ -40,7 +42,7 @@ func At(dirfd int, name string, flags int) (Info, error) {
 	}
 	return Info{
 		ID:   ID{unix.Mkdev(s.Dev_major, s.Dev_minor), s.Ino},
-		Mode: uint32(s.Mode), UID: s.Uid, GID: s.Gid, Size: int64(s.Size),
+		Mode: uint32(s.Mode), UID: s.Uid, GID: s.Gid, Size: int64(s.Size), HardLinked: s.Nlink > 1,
 		Major: s.Rdev_major, Minor: s.Rdev_minor, MountID: s.Mnt_id,
 	}, nil
 }

@@ -30,9 +30,6 @@ func (n *Node) fail(err error) {
 	}
 }
 
-// Err is the first error in any node of the document.
-func (n *Node) Err() error { return *n.err }
-
 func (n *Node) enter() {
 	if n.fields != nil {
 		return
@@ -138,7 +135,7 @@ func (n *Node) present() map[string]any {
 
 // Encode writes the document, with keys sorted in the objects that were entered.
 func (n *Node) Encode(indent string) ([]byte, error) {
-	if err := n.Err(); err != nil {
+	if err := *n.err; err != nil {
 		return nil, err
 	}
 	var out bytes.Buffer

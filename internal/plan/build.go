@@ -26,13 +26,18 @@ type builder struct {
 	supply *Supply
 	facts  *image.Facts
 	// folder is the driver folder's path.
-	folder string
-	// touched holds the folders that are shadowed and the files that are covered.
-	touched map[inode.ID]bool
+	folder   string
+	shadowed map[inode.ID]bool
+	covered  map[coverKey]bool
 	// planned holds the paths that have a link or a bind.
 	planned map[string]bool
 	// programs are those of the supply that go in.
 	programs []discover.File
+}
+
+type coverKey struct {
+	inode.ID
+	hardLink string
 }
 
 // OptionsFor gives a file's mount flags in a spec's words.
@@ -54,7 +59,7 @@ func AreOwnOptions(options []string) bool {
 func newBuilder(supply *Supply, facts *image.Facts) *builder {
 	b := &builder{
 		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver(request.NVIDIA).Version, GPUs: supply.GPUs, Devices: supply.Devices(), Warnings: slices.Clone(supply.Warnings)},
-		supply: supply, facts: facts, touched: map[inode.ID]bool{}, planned: make(map[string]bool, 64),
+		supply: supply, facts: facts, shadowed: map[inode.ID]bool{}, covered: map[coverKey]bool{}, planned: make(map[string]bool, 64),
 	}
 	b.Mounts = make([]Mount, 0, len(supply.Nodes)+len(supply.Libraries)+len(supply.Programs))
 	b.chooseLibraries()

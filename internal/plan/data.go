@@ -52,8 +52,10 @@ func (b *builder) wantsManifest(file discover.File) bool {
 		return false
 	}
 	if parent := b.facts.Parent(file.Name); path.Ext(file.Name) == ".icd" && parent.Access != image.Writable && parent.Base != path.Dir(file.Name) {
-		_, cached := b.facts.Caches[0].Lookup("libOpenCL.so.1", ldcache.FlagsFor(b.supply.Arch))
-		return cached
+		return len(b.facts.Caches) == 0 || slices.ContainsFunc(b.facts.Caches, func(cache image.CacheFile) bool {
+			_, cached := cache.Lookup("libOpenCL.so.1", ldcache.FlagsFor(b.supply.Arch))
+			return cached
+		})
 	}
 	return true
 }

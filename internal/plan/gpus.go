@@ -22,10 +22,9 @@ func (s Situation) chooseGPUs() ([]discover.GPU, error) {
 		settled := func(d *discover.Driver) bool { return !s.Request.Privileged && len(ofVendor(granted, d.Vendor)) > 0 }
 		drivers := slices.DeleteFunc(slices.Clone(s.Drivers), func(d *discover.Driver) bool { return !ask.Concerns(d.Vendor) })
 		if slices.ContainsFunc(drivers, settled) {
-			if ask.Mode == request.Listed {
+			if !slices.ContainsFunc(drivers, func(d *discover.Driver) bool { return !settled(d) && len(d.GPUs) > 0 }) {
 				continue
 			}
-			drivers = slices.DeleteFunc(drivers, settled)
 			if ask.Mode == request.All {
 				ask.Mode = request.Auto
 			}
@@ -34,7 +33,7 @@ func (s Situation) chooseGPUs() ([]discover.GPU, error) {
 		if err != nil {
 			return nil, err
 		}
-		chosen = append(chosen, gpus...)
+		chosen = append(chosen, slices.DeleteFunc(gpus, func(gpu discover.GPU) bool { return settled(s.Driver(gpu.Vendor)) })...)
 	}
 	return merge(chosen), nil
 }

@@ -38,8 +38,8 @@ func (b *builder) claim(containerPath string) bool {
 
 // unlock shadows a path's folder if that is read-only.
 func (b *builder) unlock(containerPath string) {
-	if parent := b.facts.Parent(containerPath); parent.Access == image.ReadOnly && !b.touched[parent.BaseID] {
-		b.touched[parent.BaseID] = true
+	if parent := b.facts.Parent(containerPath); parent.Access == image.ReadOnly && !b.shadowed[parent.BaseID] {
+		b.shadowed[parent.BaseID] = true
 		b.Shadows = append(b.Shadows, b.tmpfs(parent.RealBase, "is read-only, and has to hold "+containerPath))
 		// One that came after a shadow inside it would hide that.
 		slices.SortFunc(b.Shadows, func(x, y Mount) int { return strings.Compare(x.Destination, y.Destination) })
@@ -73,8 +73,8 @@ func (b *builder) coverEntry(containerPath, name, reason string) bool {
 	if !entry.Coverable {
 		return false
 	}
-	if !b.touched[entry.ID] {
-		b.touched[entry.ID] = true
+	if key := (coverKey{entry.ID, entry.HardLink}); !b.covered[key] {
+		b.covered[key] = true
 		b.Covers = append(b.Covers, Mount{
 			Mount:  configs.Mount{Source: path.Join(b.folder, name), Destination: containerPath, Device: "bind", Flags: unix.MS_BIND | fileFlags},
 			Reason: reason,

@@ -61,8 +61,12 @@ func Choose(situation Situation) (*Supply, error) {
 		if err := s.addFiles(driver); err != nil {
 			return nil, err
 		}
-		if len(gpus) == 0 && len(driver.GPUs) > 0 && s.asked(driver.Vendor, request.Auto) {
-			s.Warnings = append(s.Warnings, "starting without a GPU, because of "+unusable(driver.GPUs[0]).Error())
+		for _, gpu := range driver.GPUs {
+			// In a job, the others' GPUs are no news.
+			if gpu.Unusable != "" && (!gpu.Withheld || len(gpus) == 0) && s.asked(driver.Vendor, request.All, request.Auto) {
+				s.Warnings = append(s.Warnings, "starting without "+unusable(gpu).Error())
+				break
+			}
 		}
 	}
 	s.Nodes = s.NodesFor(gpus)
@@ -95,10 +99,10 @@ func (s *Supply) addFiles(driver *discover.Driver) error {
 		case discover.Program:
 			list = &s.Programs
 		}
-		reachesADaemon := file.Mode&unix.S_IFMT == unix.S_IFSOCK || file.Writable
+		reachesTheHost := file.Mode&unix.S_IFMT == unix.S_IFSOCK || file.Writable || file.Kind == discover.Data && file.Capabilities.HasAny(request.Extras)
 		// Two vendors' lists may name one file.
 		twice := len(s.Drivers) > 1 && slices.ContainsFunc(*list, func(f discover.File) bool { return f.Name == file.Name && f.Arch == file.Arch })
-		if file.Kind != discover.Device && (inUse || !reachesADaemon) && !twice {
+		if file.Kind != discover.Device && (inUse || !reachesTheHost) && !twice {
 			*list = append(*list, file)
 		}
 	}

@@ -76,8 +76,11 @@ func FromSpec(spec *Spec, trust Trust) (*Request, error) {
 	if !r.Capabilities.HasAny(AllCapabilities &^ Compat32) {
 		r.Capabilities |= DefaultCapabilities
 	}
-	// Extras widen what a container reaches, so an image cannot add them to a grant.
-	variablesCount := !restricted && (r.Privileged || !slices.ContainsFunc(r.Granted, func(g Grant) bool { return g.Major == NVIDIAMajor }))
+	// Extras widen what a container reaches, so an image's variables cannot add them
+	// to what the user gave by annotation or by node.
+	_, askedBy := spec.setting(DevicesAnnotation, DevicesVariable)
+	granted := slices.ContainsFunc(r.Granted, func(g Grant) bool { return g.Major == NVIDIAMajor })
+	variablesCount := r.Privileged || !restricted && !granted && askedBy != DevicesAnnotation
 	if restricted || origin == CapabilitiesVariable && !variablesCount {
 		r.Capabilities &^= Extras
 	}
@@ -92,6 +95,17 @@ func FromSpec(spec *Spec, trust Trust) (*Request, error) {
 
 // MayAsk reports, cheaply, whether FromSpec could find a request at any level of trust.
 func (s *Spec) MayAsk() bool { return len(s.asks()) > 0 || len(s.grants()) > 0 }
+
+// NamesOtherVendor reports whether the spec asks for AMD's or Intel's GPUs by name.
+func (s *Spec) NamesOtherVendor() bool {
+	return slices.ContainsFunc(s.asks(), func(a Ask) bool { return !a.Concerns(NVIDIA) })
+}
+
+// LeaveOutNVIDIA is for a container whose NVIDIA driver comes from another tool.
+func (r *Request) LeaveOutNVIDIA() {
+	r.Asks = slices.DeleteFunc(r.Asks, func(a Ask) bool { return a.Concerns(NVIDIA) })
+	r.Granted = slices.DeleteFunc(r.Granted, func(g Grant) bool { return g.Major == NVIDIAMajor })
+}
 
 // setting returns the annotation, or else the variable, and says which.
 func (s *Spec) setting(annotation, variable string) (value, origin string) {

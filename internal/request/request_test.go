@@ -104,6 +104,7 @@ func TestVendorsAndExtras(t *testing.T) {
 		{`"AMD_VISIBLE_DEVICES=all", "NVIDIA_VISIBLE_DEVICES=0"`, ``, "nvidia 0; amd all"},
 		{`"AMD_VISIBLE_DEVICES=none"`, ``, "nothing"},
 		{extras, ``, "nvidia 0; channel 3; channel 7 compute,utility,mps,infiniband"},
+		{extras, `, "annotations": {"gpu-hook.devices": "1"}`, "1"},
 		{extras, node, "nvidia 0; {195 3 false}"},
 		{extras, node + kubernetes, "{195 3 false}"},
 		{``, node + `, "annotations": {"gpu-hook.capabilities": "gds", "gpu-hook.imex-channels": "1"}`, "{195 3 false}; channel 1 compute,utility,gds"},

@@ -20,6 +20,8 @@ const (
 	blockEnd   = "# End of gpu-hook's lines.\n"
 )
 
+const versionLine = "version = 2\n"
+
 // containerdFile is the configuration without our lines.
 type containerdFile struct {
 	text   []byte
@@ -59,7 +61,8 @@ func (in *installer) installContainerd() error {
 	}
 	var block bytes.Buffer
 	if len(file.config) == 0 {
-		block.WriteString("version = 2\n")
+		// Outside the marks, because tables that are added later depend on it.
+		file.text = append([]byte(versionLine), file.text...)
 	}
 	// The handler is the default one with another program, so SystemdCgroup and the like carry over.
 	name, _ := lookUp(file.config, append(slices.Clone(file.runtimes[:3]), "default_runtime_name")...).(string)
@@ -119,7 +122,7 @@ func (in *installer) uninstallContainerd() error {
 		return err
 	case lookUp(file.config, append(slices.Clone(file.runtimes[:3]), "default_runtime_name")...) == runtimeName:
 		return fmt.Errorf("%q makes %s the default runtime; choose another there, then run this again", in.resolve(containerdConfig), runtimeName)
-	case len(file.text) == 0 && in.earlier.CreatedConfig:
+	case string(file.text) == versionLine && in.earlier.CreatedConfig:
 		in.remove(containerdConfig)
 	default:
 		in.write(containerdConfig, file.text)

@@ -14,6 +14,9 @@ type record struct {
 	Format int `json:"format"`
 	// Files are gpu-hook's own, as paths or patterns. Engines may share some.
 	Files []string `json:"files"`
+	// Runtime and Force are the options, which a later install keeps.
+	Runtime string `json:"runtime,omitempty"`
+	Force   bool   `json:"force,omitempty"`
 	// CreatedConfig means that the engine had no configuration file before.
 	CreatedConfig bool `json:"createdConfig,omitempty"`
 	// PreviousDefault is the default runtime that --default replaced.

@@ -3,6 +3,7 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -20,7 +21,7 @@ type Options struct {
 	// Root is "/" for the running machine.
 	Root    string
 	Program engine.Program
-	// Runtime is the one that the wrapper becomes.
+	// Runtime is the one that the wrapper becomes; empty keeps the last install's.
 	Runtime        string
 	Default, Force bool
 	// CDISpecs describes the running machine's GPUs, by vendor.
@@ -48,7 +49,8 @@ func newInstaller(name string, o Options) (*installer, error) {
 	in := &installer{Changes: NewChanges(o.Root), Options: o}
 	var err error
 	in.earlier, err = in.readRecord(name)
-	in.record = record{Format: recordFormat, CreatedConfig: in.earlier.CreatedConfig}
+	in.Runtime, in.Force = cmp.Or(o.Runtime, in.earlier.Runtime, "runc"), o.Force || in.earlier.Force
+	in.record = record{Format: recordFormat, Runtime: in.Runtime, Force: in.Force, CreatedConfig: in.earlier.CreatedConfig}
 	return in, err
 }
 
@@ -58,7 +60,7 @@ func Install(name string, o Options) (*Changes, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case !slices.Contains(runtimes, o.Runtime):
+	case !slices.Contains(runtimes, in.Runtime):
 		return nil, fmt.Errorf("there is no wrapper for %q; use --runtime runc or crun", o.Runtime)
 	case o.Default && name != "docker":
 		return nil, fmt.Errorf("--default is for docker; with %s, use CDI", name)
