@@ -205,3 +205,15 @@ func TestWithNoGPUAnExtraBringsNoFiles(t *testing.T) {
 	s.host.Write("/run/udev/data/b8:0", "")
 	s.want(s.plain().Ask("none").Annotate("gpu-hook.capabilities", "gds").Sh("ls /run/udev 2>/dev/null || echo absent"), "absent")
 }
+
+func TestAReadOnlyImageGetsGBMsPlugInOnlyIfItHasGBM(t *testing.T) {
+	s := newScene(t)
+	c := s.gpu().Annotate("gpu-hook.capabilities", "graphics")
+	c.Root.Readonly = true
+	if s.mountsOf(c)[testbed.SystemFolder] != nil {
+		t.Error("the library folder is shadowed")
+	}
+	s.image.AddLibrary(testbed.SystemFolder+"/libgbm.so.1", library("libgbm.so.1", ""))
+	s.image.Ldconfig()
+	s.want(c.Sh("probe load "+testbed.SystemFolder+"/gbm/nvidia-drm_gbm.so"), version)
+}

@@ -10,10 +10,8 @@ import (
 	"path"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/cyphar/filepath-securejoin/pathrs-lite"
-	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/inode"
@@ -73,8 +71,9 @@ func (r *Root) Close() { r.top.Close() }
 // Open resolves path as the container would, and returns a handle that can do
 // no I/O by itself.
 func (r *Root) Open(path string) (*Handle, error) {
-	if path == "" { // which pathrs, unlike the kernel, takes for the root
-		return nil, &fs.PathError{Op: "open", Err: unix.ENOENT}
+	// No file has such a name, though pathrs would take "" for the root.
+	if path == "" || strings.Contains(path, "\x00") {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: unix.ENOENT}
 	}
 	if r.preview {
 		if m := r.pendingMount(path); m != nil {
@@ -114,33 +113,6 @@ func Absent(err error) bool {
 		}
 	}
 	return false
-}
-
-// lockPatience is far more than a queue of starts needs. It exists because a
-// container that already runs on the root can take the lock too.
-const lockPatience = 30 * time.Second
-
-// Lock makes containers that share a writable root take turns, so that none
-// loses the cache entries of another.
-func (r *Root) Lock() error {
-	if r.Access(r.top) != Writable {
-		return nil
-	}
-	fd := r.top.FD()
-	err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		locked := make(chan error, 1)
-		go func() { locked <- unix.Flock(fd, unix.LOCK_EX) }()
-		select {
-		case err = <-locked:
-		case <-time.After(lockPatience):
-			return fmt.Errorf("another process has held a lock on %q for %v; stop it, or give this container a root of its own", r.spec.Root.Path, lockPatience)
-		}
-	}
-	if err != nil {
-		logrus.Debugf("the root cannot be locked: %v", err)
-	}
-	return nil
 }
 
 // RealPath returns the container's path to a handle's file, with no links in it.

@@ -15,6 +15,7 @@ import (
 func FuzzSurvey(f *testing.F) {
 	f.Add("include ld.so.conf.d/*.conf /*/[a-z]*\n/opt/lib=libc6 # x\n", "$ORIGIN/../lib::/stubs;..")
 	f.Add("#!/usr/bin/env -S A=1 entry\n", "/../../etc")
+	f.Add("/a\x00", "\x00")
 	image := testbed.Tree{T: f, Root: f.TempDir()}
 	image.Write("/etc/ld.so.conf.d/0.conf", "/stubs\n")
 	image.Write("/stubs/libcuda.so.1", "")

@@ -46,18 +46,19 @@ func (b *builder) placeData() {
 	}
 }
 
-// wantsManifest spares a read-only image with no OpenCL loader a shadow over /etc.
 func (b *builder) wantsManifest(file discover.File) bool {
-	if file.For != "" && b.Library(file.For) == nil {
-		return false
+	return (file.For == "" || b.Library(file.For) != nil) && b.worthPlacing(file.Name)
+}
+
+// worthPlacing spares a read-only image a shadow over /etc or its library folder,
+// for the sake of a loader that it does not have.
+func (b *builder) worthPlacing(place string) bool {
+	loader := map[string]string{"vendors": "libOpenCL.so.1", "gbm": "libgbm.so.1"}[path.Base(path.Dir(place))]
+	if parent := b.facts.Parent(place); loader == "" || parent.Access == image.Writable || parent.Base == path.Dir(place) || len(b.facts.Caches) == 0 {
+		return true
 	}
-	if parent := b.facts.Parent(file.Name); path.Ext(file.Name) == ".icd" && parent.Access != image.Writable && parent.Base != path.Dir(file.Name) {
-		return len(b.facts.Caches) == 0 || slices.ContainsFunc(b.facts.Caches, func(cache image.CacheFile) bool {
-			_, cached := cache.Lookup("libOpenCL.so.1", ldcache.FlagsFor(b.supply.Arch))
-			return cached
-		})
-	}
-	return true
+	_, cached := b.facts.Caches[0].Lookup(loader, ldcache.FlagsFor(b.supply.Arch))
+	return cached
 }
 
 // offerAt makes one of the places lead to a name in the driver folder. The

@@ -76,7 +76,9 @@ func (b *builder) placeLibrary(library Library) (entries []ldcache.Entry) {
 	}
 	for _, place := range file.Paths {
 		// Each is a plug-in's place, which matters only to an image that uses it.
-		b.offerAt([]string{b.facts.Expand(place)}, b.nameOf(library), false)
+		if place = b.facts.Expand(place); b.worthPlacing(place) {
+			b.offerAt([]string{place}, b.nameOf(library), false)
+		}
 	}
 	return entries
 }

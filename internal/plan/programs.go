@@ -7,8 +7,8 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/image"
 )
 
-// customaryProgramFolder is where scripts expect nvidia-smi, whatever the PATH.
-const customaryProgramFolder = "/usr/bin"
+// Scripts expect this program in this folder, whatever the PATH.
+const scriptedProgram, customaryProgramFolder = "nvidia-smi", "/usr/bin"
 
 func (b *builder) placePrograms() {
 	for _, program := range b.programs {
@@ -31,7 +31,7 @@ func (b *builder) placePrograms() {
 		if !found {
 			b.warn("no folder on the PATH can hold %s; run it as %s", program.Name, target)
 		}
-		if customary := path.Join(customaryProgramFolder, program.Name); b.facts.Parent(customary).Access == image.Writable {
+		if customary := path.Join(customaryProgramFolder, program.Name); program.Name == scriptedProgram && b.facts.Parent(customary).Access == image.Writable {
 			b.link(customary, target, "is where scripts expect it")
 		}
 	}

@@ -32,8 +32,8 @@ func (s *Supply) Wanted() image.Wanted {
 			w.General = append(w.General, program.Needs...)
 		}
 		w.Programs = append(w.Programs, program.Name)
-		w.Paths = append(w.Paths, path.Join(customaryProgramFolder, program.Name))
 	}
+	w.Paths = append(w.Paths, path.Join(customaryProgramFolder, scriptedProgram))
 	for _, file := range s.Data {
 		w.Paths = append(w.Paths, placesOf(file)...)
 	}
