@@ -16,6 +16,7 @@ func FuzzLists(f *testing.F) {
 		f.Add(builtIn(name))
 	}
 	f.Add("lib, /usr/lib/libcuda.so.1.1\r\ndev, /dev/nvmap")
+	f.Add("//")
 	f.Fuzz(func(t *testing.T, text string) {
 		entries, _ := parseList("fuzz", text)
 		csv, _ := parseJetsonList("fuzz", text)

@@ -85,7 +85,7 @@ func parseEntry(line string, section request.Capabilities) (entry, error) {
 	fields := strings.Fields(line)
 	e := entry{name: fields[0], kind: Program, capabilities: section}
 	switch base := path.Base(e.name); {
-	case strings.Contains(e.name, "/") && !path.IsAbs(e.name) || strings.ContainsAny(e.name, `,;"'=\`) || e.name == "/" || base[0] == '.':
+	case strings.Contains(e.name, "/") && !path.IsAbs(e.name) || strings.ContainsAny(e.name, `,;"'=\`) || path.Clean(e.name) == "/" || base[0] == '.':
 		return e, fmt.Errorf("%q is neither a file's name nor an absolute path; write one entry a line", e.name)
 	case strings.HasPrefix(e.name, "/dev/"):
 		e.kind = Device
