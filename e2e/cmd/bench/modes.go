@@ -10,6 +10,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/gpu-hook/gpu-hook/e2e/testbed"
+	"github.com/gpu-hook/gpu-hook/internal/engine"
 )
 
 // mode is one way to start a container.
@@ -30,21 +31,20 @@ const (
 
 func ownModes(bed *testbed.Bed) []mode {
 	// Every hook runs from the machine's disk, so a cold case is cold for all alike.
-	hook := func(program string, args ...string) []specs.Hook {
-		return []specs.Hook{{Path: testbed.Built(bed, program), Args: append([]string{program}, args...)}}
-	}
+	empty := []specs.Hook{{Path: testbed.Built(bed, "empty-hook"), Args: []string{"empty-hook"}}}
+	shipped := []specs.Hook{engine.Program{Path: testbed.Built(bed, "gpu-hook")}.Hook("prestart")}
 	route := bed.Tree("route")
 	route.Link("gpu-hook-runc", testbed.Built(bed, "gpu-hook"))
 	testbed.Run(testbed.Built(bed, "gpu-hook"), "cdi", "--output", route.Root).OK(bed)
 	return []mode{
 		baseline: {name: "no hook", edit: func(c *testbed.Container) { c.WithoutHook() }},
-		floor:    {name: "empty Go hook", edit: func(c *testbed.Container) { *c.Prestart() = hook("empty-hook") }},
-		subject:  {name: "gpu-hook", givesGPU: true, edit: func(c *testbed.Container) { *c.Ask("all").Prestart() = hook("gpu-hook", "prestart") }},
-		{name: "gpu-hook, no request", edit: func(c *testbed.Container) { *c.Prestart() = hook("gpu-hook", "prestart") }},
+		floor:    {name: "empty Go hook", edit: func(c *testbed.Container) { *c.Prestart() = empty }},
+		subject:  {name: "gpu-hook", givesGPU: true, edit: func(c *testbed.Container) { *c.Ask("all").Prestart() = shipped }},
+		{name: "gpu-hook, no request", edit: func(c *testbed.Container) { *c.Prestart() = shipped }},
 		{name: "gpu-hook, wrapper", givesGPU: true, edit: func(c *testbed.Container) { c.WithoutHook().Ask("all").Runtime = route.Path("gpu-hook-runc") }},
 		{name: "gpu-hook, CDI", givesGPU: true, edit: func(c *testbed.Container) { c.UseCDI(route, "nvidia.com/gpu=all") }},
 		{name: "gpu-hook, all capabilities", givesGPU: true, edit: func(c *testbed.Container) {
-			*c.Ask("all").Annotate("gpu-hook.capabilities", "all").Prestart() = hook("gpu-hook", "prestart")
+			*c.Ask("all").Annotate("gpu-hook.capabilities", "all").Prestart() = shipped
 		}},
 	}
 }
