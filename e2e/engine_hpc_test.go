@@ -4,7 +4,7 @@ package e2e
 
 import (
 	"os"
-	"strings"
+	"path/filepath"
 	"testing"
 
 	"github.com/gpu-hook/gpu-hook/e2e/testbed"
@@ -39,8 +39,12 @@ func TestEngineApptainer(t *testing.T) {
 	forSandboxes(t, func(n *node, user tool) (outputs []string) {
 		// conda's build knows its own prefix, which the user may not be able to reach.
 		prefix := testbed.Repository(n) + "/.deps/apptainer"
-		n.Mount("tmpfs", "/"+strings.Split(prefix, "/")[1], "tmpfs", 0, "mode=755")
-		n.root.Link(prefix, n.Unpacked("apptainer").Root)
+		for folder := prefix; folder != "/"; folder = filepath.Dir(folder) {
+			if info, err := os.Stat(folder); err == nil && info.Mode()&0o001 == 0 {
+				n.Mount("tmpfs", folder, "tmpfs", 0, "mode=755")
+				n.root.Link(prefix, n.Unpacked("apptainer").Root)
+			}
+		}
 		apptainer := prefix + "/bin/apptainer "
 		user.run(apptainer + "build --sandbox built " + n.image.Root + "; echo export LD_LIBRARY_PATH=/stubs >built/.singularity.d/env/90-environment.sh").OK(n)
 

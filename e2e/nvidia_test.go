@@ -64,6 +64,18 @@ func TestTheRealLoadersFindTheDriverThroughItsManifests(t *testing.T) {
 	})
 }
 
+func TestMesasRealManifestsStayInPlace(t *testing.T) {
+	s := newScene(t)
+	s.AddPackages(s.image, "mesa")
+	s.AddLoaders(s.image)
+	for _, readOnly := range []bool{true, false} {
+		c := s.gpu().Annotate("gpu-hook.capabilities", "compute,graphics")
+		c.Root.Readonly = readOnly
+		s.contains(s.opened(c), "libvulkan_radeon.so", "libEGL_mesa.so.0", "libMesaOpenCL.so.1",
+			"gpu-hook/libGLX_nvidia.so.0", "gpu-hook/libEGL_nvidia.so.0", "gpu-hook/libnvidia-opencl.so.1")
+	}
+}
+
 func TestOpenCLNeedsOnlyCompute(t *testing.T) {
 	s := newScene(t)
 	s.AddLoaders(s.image)
