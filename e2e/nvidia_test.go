@@ -20,7 +20,7 @@ const (
 
 // opened returns the files that the three real loaders open, going by the manifests.
 func (s *scene) opened(c *testbed.Container) string {
-	return c.Sh("for api in vulkan egl opencl; do LD_DEBUG=libs graphics $api 2>&1 || true; done")
+	return c.Sh("for api in vulkan egl opencl; do LD_DEBUG=libs,files graphics $api 2>&1 || true; done")
 }
 
 func TestTheRealLoadersFindTheDriverThroughItsManifests(t *testing.T) {
