@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,11 +73,8 @@ func printDriver(out *report, d *discover.Driver) {
 		out.row(m.Name, orDash(strings.Join(m.Versions, ", ")))
 	}
 	out.table("PASSED OVER", "WHY")
-	for _, r := range d.Rejected {
-		// A wrapper script, or the 32-bit twin, of a file that was found is no news.
-		if !slices.ContainsFunc(d.Files, func(f discover.File) bool { return f.Name == path.Base(r.HostPath) }) {
-			out.row(r.HostPath, r.Reason)
-		}
+	for _, r := range d.PassedOver() {
+		out.row(r.HostPath, r.Reason)
 	}
 }
 

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	"github.com/sirupsen/logrus"
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
@@ -35,7 +34,6 @@ func prepare(c *cli.Context, _ []string) error {
 	if _, loaded := host.Majors()["nvidia-uvm"]; !loaded && host.Root() == "/" && len(host.Cards(request.NVIDIA)) > 0 {
 		// This loads the main module too. The nodes that can be made still are.
 		if output, err := exec.Command("modprobe", "nvidia-uvm").CombinedOutput(); err != nil {
-			logrus.Debugf("modprobe: %v", err)
 			return errors.Join(makeNodes(host), fmt.Errorf("load nvidia-uvm: %w: %q; install the driver's kernel modules", err, output))
 		}
 	}

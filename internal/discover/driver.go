@@ -4,6 +4,7 @@
 package discover
 
 import (
+	"path"
 	"slices"
 
 	"github.com/gpu-hook/gpu-hook/internal/cuda"
@@ -33,6 +34,14 @@ type Driver struct {
 
 // Present reports whether the host has anything of this driver.
 func (d *Driver) Present() bool { return d.Module != "" || d.Version != "" || d.Platform != "" }
+
+// PassedOver returns the rejected files for which no other was found. A wrapper
+// script, or the 32-bit twin, of a file that was found is no news.
+func (d *Driver) PassedOver() []Rejected {
+	return slices.DeleteFunc(slices.Clone(d.Rejected), func(r Rejected) bool {
+		return slices.ContainsFunc(d.Files, func(f File) bool { return f.Name == path.Base(r.HostPath) })
+	})
+}
 
 // GPU is one card, or one partition of an AMD card.
 type GPU struct {

@@ -30,13 +30,17 @@ func (r *Report) CheckHost(host *discover.Host, drivers []*discover.Driver, need
 }
 
 func (r *Report) checkDriver(host *discover.Host, driver *discover.Driver) {
+	var driverless []string
+	if driver.Module == "" && driver.Vendor == request.NVIDIA {
+		driverless = host.Cards(driver.Vendor)
+	}
 	switch {
 	case driver.Module != "" && driver.Version != "":
 		r.add(OK, "NVIDIA module %s is loaded, for CUDA up to %s", driver.Module, driver.CUDA)
 	case driver.Module != "":
 		r.add(OK, "the %s driver for %s is there", driver.Module, driver.Vendor)
-	case driver.Vendor == request.NVIDIA && len(host.Cards(driver.Vendor)) > 0:
-		r.add(Fault, "there is an NVIDIA GPU at %s, but no NVIDIA module is loaded", host.Cards(driver.Vendor)[0]).
+	case len(driverless) > 0:
+		r.add(Fault, "there is an NVIDIA GPU at %s, but no NVIDIA module is loaded", driverless[0]).
 			Fix = "install the driver and run `modprobe nvidia`; if that fails, dmesg says why"
 	case driver.Present():
 		r.add(Note, "there is no NVIDIA GPU, so only the installed driver %s is checked", driver.Version+driver.Platform)
@@ -107,10 +111,8 @@ func (r *Report) checkFiles(driver *discover.Driver) {
 			count(counts[discover.Program], "program", "programs"), count(counts[discover.Device], "device node", "device nodes")).
 			Details = []string{"in " + strings.Join(folders, ", ")}
 	}
-	for _, rejected := range driver.Rejected {
-		if !slices.ContainsFunc(driver.Files, func(f discover.File) bool { return f.Name == path.Base(rejected.HostPath) }) {
-			r.add(Note, "%s is left out: %s", rejected.HostPath, rejected.Reason)
-		}
+	for _, rejected := range driver.PassedOver() {
+		r.add(Note, "%s is left out: %s", rejected.HostPath, rejected.Reason)
 	}
 }
 

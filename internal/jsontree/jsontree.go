@@ -8,7 +8,7 @@ import (
 	"fmt"
 )
 
-// Node is a value in a document. After an error, which Encode and Err report,
+// Node is a value in a document. After an error, which Encode reports,
 // nodes are safe to use and change nothing.
 type Node struct {
 	raw json.RawMessage

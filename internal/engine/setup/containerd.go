@@ -30,6 +30,12 @@ type containerdFile struct {
 	runtimes []string
 }
 
+// defaultHandler is named in the table above the handlers.
+func (f containerdFile) defaultHandler() string {
+	name, _ := lookUp(lookUp(f.config, f.runtimes[:3]...), "default_runtime_name").(string)
+	return name
+}
+
 func (c *Changes) readContainerd() (file containerdFile, withBlock []byte, err error) {
 	if withBlock, _, err = c.readTOML(containerdConfig); err != nil {
 		return file, nil, err
@@ -65,8 +71,7 @@ func (in *installer) installContainerd() error {
 		file.text = append([]byte(versionLine), file.text...)
 	}
 	// The handler is the default one with another program, so SystemdCgroup and the like carry over.
-	name, _ := lookUp(file.config, append(slices.Clone(file.runtimes[:3]), "default_runtime_name")...).(string)
-	model, _ := handlers[name].(map[string]any)
+	model, _ := handlers[file.defaultHandler()].(map[string]any)
 	if model["runtime_type"] != nil && model["runtime_type"] != runcShim || model == nil {
 		model, _ = handlers["runc"].(map[string]any)
 	}
@@ -120,7 +125,7 @@ func (in *installer) uninstallContainerd() error {
 	switch {
 	case err != nil || withBlock == nil:
 		return err
-	case lookUp(file.config, append(slices.Clone(file.runtimes[:3]), "default_runtime_name")...) == runtimeName:
+	case file.defaultHandler() == runtimeName:
 		return fmt.Errorf("%q makes %s the default runtime; choose another there, then run this again", in.resolve(containerdConfig), runtimeName)
 	case string(file.text) == versionLine && in.earlier.CreatedConfig:
 		in.remove(containerdConfig)

@@ -40,7 +40,11 @@ func Inspect(root string) (all []Status) {
 }
 
 func (c *Changes) faults(name string, r record) (faults []string) {
-	folder, err := map[bool]func() (string, error){true: c.crioHooksFolder, false: c.podmanHooksFolder}[name == "crio"]()
+	hooksFolder := c.podmanHooksFolder
+	if name == "crio" {
+		hooksFolder = c.crioHooksFolder
+	}
+	folder, err := hooksFolder()
 	for _, file := range r.Files {
 		switch {
 		case strings.Contains(file, "*"):
