@@ -1,12 +1,9 @@
 package cgroup
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
-	"github.com/cilium/ebpf/asm"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/plan"
@@ -41,49 +38,12 @@ func extendFilter(group int, id, flags uint32, devices []plan.Device) error {
 	if err != nil {
 		return err
 	}
-	// The assembler knows the two orders only by these names.
-	var order binary.ByteOrder = binary.LittleEndian
-	if binary.NativeEndian.Uint16([]byte{0, 1}) == 1 {
-		order = binary.BigEndian
-	}
-	var code bytes.Buffer
-	if err := prologue(devices).Marshal(&code, order); err != nil {
-		return err
-	}
-	extended, err := loadFilter(append(code.Bytes(), original...))
+	extended, err := loadFilter(append(prologue(devices), original...))
 	if err != nil {
 		return err
 	}
 	defer unix.Close(extended)
 	return swap(attachment{group: uint32(group), program: uint32(extended), attachType: unix.BPF_CGROUP_DEVICE, flags: flags}, uint32(old))
-}
-
-// prologue allows reading and writing the devices, and otherwise runs on into
-// the code after it with the context in R1 untouched.
-func prologue(devices []plan.Device) asm.Instructions {
-	// The fields of struct bpf_cgroup_dev_ctx; the first is access<<16 | type.
-	const accessAndType, major, minor = 0, 4, 8
-	const readWrite = (unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE) << 16
-	const perDevice = 5
-	skipUnless := func(value uint32, count int) asm.Instruction {
-		return asm.Instruction{OpCode: asm.JNE.Op(asm.ImmSource), Dst: asm.R2, Constant: int64(value), Offset: int16(count)}
-	}
-	code := asm.Instructions{
-		asm.LoadMem(asm.R2, asm.R1, accessAndType, asm.Word),
-		asm.And.Imm32(asm.R2, ^readWrite),
-		asm.Mov.Imm32(asm.R0, 1),
-		skipUnless(unix.BPF_DEVCG_DEV_CHAR, perDevice*len(devices)),
-	}
-	for _, d := range devices {
-		code = append(code,
-			asm.LoadMem(asm.R2, asm.R1, major, asm.Word),
-			skipUnless(d.Major, 3),
-			asm.LoadMem(asm.R2, asm.R1, minor, asm.Word),
-			skipUnless(d.Minor, 1),
-			asm.Return(),
-		)
-	}
-	return code
 }
 
 // swap never leaves the cgroup more open than the extended filter makes it.

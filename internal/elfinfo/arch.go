@@ -1,8 +1,10 @@
 package elfinfo
 
 import (
-	"debug/elf"
+	"fmt"
 	"runtime"
+
+	"golang.org/x/sys/unix"
 )
 
 // Arch names the kind of process that can load a file.
@@ -24,18 +26,18 @@ var architectures = []struct {
 	arch    Arch
 	goarch  string
 	triplet string
-	machine elf.Machine
-	class   elf.Class
-	data    elf.Data
+	machine uint16
+	class   byte
+	data    byte
 }{
-	{X8664, "amd64", "x86_64-linux-gnu", elf.EM_X86_64, elf.ELFCLASS64, elf.ELFDATA2LSB},
-	{I386, "386", "i386-linux-gnu", elf.EM_386, elf.ELFCLASS32, elf.ELFDATA2LSB},
-	{AArch64, "arm64", "aarch64-linux-gnu", elf.EM_AARCH64, elf.ELFCLASS64, elf.ELFDATA2LSB},
-	{ARM, "arm", "arm-linux-gnueabihf", elf.EM_ARM, elf.ELFCLASS32, elf.ELFDATA2LSB},
-	{PPC64LE, "ppc64le", "powerpc64le-linux-gnu", elf.EM_PPC64, elf.ELFCLASS64, elf.ELFDATA2LSB},
-	{PPC64, "ppc64", "powerpc64-linux-gnu", elf.EM_PPC64, elf.ELFCLASS64, elf.ELFDATA2MSB},
-	{S390X, "s390x", "s390x-linux-gnu", elf.EM_S390, elf.ELFCLASS64, elf.ELFDATA2MSB},
-	{RISCV64, "riscv64", "riscv64-linux-gnu", elf.EM_RISCV, elf.ELFCLASS64, elf.ELFDATA2LSB},
+	{X8664, "amd64", "x86_64-linux-gnu", unix.EM_X86_64, unix.ELFCLASS64, unix.ELFDATA2LSB},
+	{I386, "386", "i386-linux-gnu", unix.EM_386, unix.ELFCLASS32, unix.ELFDATA2LSB},
+	{AArch64, "arm64", "aarch64-linux-gnu", unix.EM_AARCH64, unix.ELFCLASS64, unix.ELFDATA2LSB},
+	{ARM, "arm", "arm-linux-gnueabihf", unix.EM_ARM, unix.ELFCLASS32, unix.ELFDATA2LSB},
+	{PPC64LE, "ppc64le", "powerpc64le-linux-gnu", unix.EM_PPC64, unix.ELFCLASS64, unix.ELFDATA2LSB},
+	{PPC64, "ppc64", "powerpc64-linux-gnu", unix.EM_PPC64, unix.ELFCLASS64, unix.ELFDATA2MSB},
+	{S390X, "s390x", "s390x-linux-gnu", unix.EM_S390, unix.ELFCLASS64, unix.ELFDATA2MSB},
+	{RISCV64, "riscv64", "riscv64-linux-gnu", unix.EM_RISCV, unix.ELFCLASS64, unix.ELFDATA2LSB},
 }
 
 // Native is the architecture that this program was built for.
@@ -58,13 +60,13 @@ func (arch Arch) Triplet() string {
 	return string(arch)
 }
 
-func archOf(machine elf.Machine, class elf.Class, data elf.Data) Arch {
+func archOf(machine uint16, class, data byte) Arch {
 	for _, a := range architectures {
 		if a.machine == machine && a.class == class && a.data == data {
 			return a.arch
 		}
 	}
-	return Arch(machine.String() + "/" + class.String())
+	return Arch(fmt.Sprintf("ELF machine %d, class %d", machine, class))
 }
 
 // Narrow is the 32-bit architecture whose programs this one runs too, or "".

@@ -1,8 +1,9 @@
 package elfinfo
 
 import (
-	"debug/elf"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // These read further parts, so the file that Read was given must still be open.
@@ -13,7 +14,7 @@ func (f *File) Note(owner string) ([]byte, error) {
 	src, seen := &f.source, 0
 	padded := func(size uint32) uint64 { return (uint64(size) + 3) &^ 3 }
 	for _, s := range f.segments {
-		if s.kind != elf.PT_NOTE || seen == maxSegments {
+		if s.kind != unix.PT_NOTE || seen == maxSegments {
 			continue
 		}
 		seen++
@@ -40,13 +41,12 @@ const maxVersions = 1024
 
 // VersionsNeeded lists what the loader insists on finding in the file's libraries.
 func (f *File) VersionsNeeded() (needed []Version, err error) {
-	const weak = 2 // VER_FLG_WEAK
 	src, budget := &f.source, maxVersions
 	// The offsets are those of Elf_Verneed and Elf_Vernaux.
-	f.walk(elf.DT_VERNEED, 16, &budget, func(at uint64, record []byte) {
+	f.walk(f.versionsNeeded, 16, &budget, func(at uint64, record []byte) {
 		library, first := uint64(src.order.Uint32(record[4:])), at+uint64(src.order.Uint32(record[8:]))
 		f.chain(first, 16, &budget, func(_ uint64, record []byte) {
-			if name := uint64(src.order.Uint32(record[8:])); src.order.Uint16(record[4:])&weak == 0 {
+			if name := uint64(src.order.Uint32(record[8:])); src.order.Uint16(record[4:])&unix.VER_FLG_WEAK == 0 {
 				needed = append(needed, Version{f.name(library), f.name(name)})
 			}
 		})
@@ -58,7 +58,7 @@ func (f *File) VersionsNeeded() (needed []Version, err error) {
 func (f *File) VersionsDefined() (defined []string, err error) {
 	src, budget := &f.source, maxVersions
 	// The offsets are those of Elf_Verdef and Elf_Verdaux.
-	f.walk(elf.DT_VERDEF, 20, &budget, func(at uint64, record []byte) {
+	f.walk(f.versionsDefined, 20, &budget, func(at uint64, record []byte) {
 		if name := src.bytesAt(at+uint64(src.order.Uint32(record[12:])), 4); name != nil {
 			defined = append(defined, f.name(uint64(src.order.Uint32(name))))
 		}
@@ -66,9 +66,9 @@ func (f *File) VersionsDefined() (defined []string, err error) {
 	return defined, src.err
 }
 
-func (f *File) walk(tag elf.DynTag, size uint64, budget *int, visit func(at uint64, record []byte)) {
-	if _, present := f.tags[tag]; present {
-		f.chain(f.offsetOf(tag), size, budget, visit)
+func (f *File) walk(address, size uint64, budget *int, visit func(at uint64, record []byte)) {
+	if address != 0 {
+		f.chain(f.offsetOf(address), size, budget, visit)
 	}
 }
 

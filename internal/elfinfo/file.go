@@ -1,17 +1,19 @@
 // Package elfinfo reads what a loader reads of an ELF file. It trusts none of it.
 //
-// It stands in for debug/elf's reader, which is not hardened against hostile
-// files, needs the section headers that a loader does without, and reads a
-// library's whole string table to learn one name.
+// It stands in for debug/elf, which is not hardened against hostile files, needs
+// the section headers that a loader does without, and reads a library's whole
+// string table to learn one name. Even importing it sets up three decompressors.
 package elfinfo
 
 import (
 	"bytes"
-	"debug/elf"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrNotELF marks a script, an empty file and the like.
@@ -35,11 +37,12 @@ type File struct {
 
 	source   source
 	segments []segment
-	tags     map[elf.DynTag]uint64
+	// These are the addresses of tables, or zero.
+	names, versionsNeeded, versionsDefined uint64
 }
 
 type segment struct {
-	kind                  elf.ProgType
+	kind                  uint32
 	offset, address, size uint64
 }
 
@@ -50,7 +53,7 @@ func Read(r io.ReaderAt) (*File, error) {
 		return nil, err
 	}
 	for _, s := range f.segments {
-		if s.kind == elf.PT_INTERP && f.Interpreter == "" {
+		if s.kind == unix.PT_INTERP && f.Interpreter == "" {
 			f.Interpreter = f.source.stringAt(s.offset)
 		}
 	}
@@ -64,27 +67,28 @@ func Read(r io.ReaderAt) (*File, error) {
 func (f *File) readHeaders() error {
 	src := &f.source
 	header := src.bytesAt(0, 64)
-	if !bytes.HasPrefix(header, []byte(elf.ELFMAG)) {
+	if !bytes.HasPrefix(header, []byte(unix.ELFMAG)) {
 		return ErrNotELF
 	}
-	class, data := elf.Class(header[elf.EI_CLASS]), elf.Data(header[elf.EI_DATA])
+	class, data := header[unix.EI_CLASS], header[unix.EI_DATA]
 	src.order, src.wordSize = binary.LittleEndian, 8
-	if data == elf.ELFDATA2MSB {
+	if data == unix.ELFDATA2MSB {
 		src.order = binary.BigEndian
 	}
 	// Field offsets in the file header, then in a program header.
 	tableAt, countAt, entrySize, offsetAt := 32, 56, 56, 8
-	if class == elf.ELFCLASS32 {
+	if class == unix.ELFCLASS32 {
 		src.wordSize = 4
 		tableAt, countAt, entrySize, offsetAt = 28, 44, 32, 4
 	}
-	f.Arch = archOf(elf.Machine(src.order.Uint16(header[18:])), class, data)
+	f.Arch = archOf(src.order.Uint16(header[18:]), class, data)
 
 	count := uint64(src.order.Uint16(header[countAt:]))
 	table := src.bytesAt(src.word(header[tableAt:]), count*uint64(entrySize))
+	f.segments = make([]segment, 0, len(table)/entrySize)
 	for ; len(table) >= entrySize; table = table[entrySize:] {
 		f.segments = append(f.segments, segment{
-			kind:    elf.ProgType(src.order.Uint32(table)),
+			kind:    src.order.Uint32(table),
 			offset:  src.word(table[offsetAt:]),
 			address: src.word(table[offsetAt+src.wordSize:]),
 			size:    src.word(table[offsetAt+3*src.wordSize:]),
@@ -97,49 +101,57 @@ func (f *File) readDynamic() {
 	src := &f.source
 	var table []byte
 	for _, s := range f.segments {
-		if s.kind == elf.PT_DYNAMIC && table == nil {
+		if s.kind == unix.PT_DYNAMIC && table == nil {
 			table = src.bytesAt(s.offset, s.size)
 		}
 	}
-	f.tags = make(map[elf.DynTag]uint64)
-	var needed []uint64
+	type named struct{ tag, index uint64 }
+	// The names are read afterwards, because that moves the window that table is in.
+	found := make([]named, 0, 16)
 	for ; len(table) >= 2*src.wordSize; table = table[2*src.wordSize:] {
-		switch tag, value := elf.DynTag(src.word(table)), src.word(table[src.wordSize:]); tag {
-		case elf.DT_NULL:
+		switch tag, value := src.word(table), src.word(table[src.wordSize:]); tag {
+		case unix.DT_NULL:
 			table = table[:2*src.wordSize]
-		case elf.DT_NEEDED:
-			needed = append(needed, value)
-		case elf.DT_STRTAB, elf.DT_SONAME, elf.DT_RPATH, elf.DT_RUNPATH, elf.DT_VERNEED, elf.DT_VERDEF:
-			f.tags[tag] = value
+		case unix.DT_NEEDED, unix.DT_SONAME, unix.DT_RPATH, runPathTag:
+			found = append(found, named{tag, value})
+		case unix.DT_STRTAB:
+			f.names = value
+		case unix.DT_VERNEED:
+			f.versionsNeeded = value
+		case unix.DT_VERDEF:
+			f.versionsDefined = value
 		}
 	}
-	for _, index := range needed {
-		f.Needed = append(f.Needed, f.name(index))
+	f.Needed = slices.Grow(f.Needed, len(found))
+	for _, entry := range found {
+		switch name := f.name(entry.index); entry.tag {
+		case unix.DT_NEEDED:
+			f.Needed = append(f.Needed, name)
+		case unix.DT_SONAME:
+			f.SONAME = name
+		case unix.DT_RPATH:
+			f.RPath = name
+		case runPathTag:
+			f.RunPath = name
+		}
 	}
-	f.SONAME, f.RPath, f.RunPath = f.tagName(elf.DT_SONAME), f.tagName(elf.DT_RPATH), f.tagName(elf.DT_RUNPATH)
 }
 
-func (f *File) tagName(tag elf.DynTag) string {
-	index, ok := f.tags[tag]
-	if !ok {
-		return ""
-	}
-	return f.name(index)
-}
+// runPathTag is DT_RUNPATH, which package unix lacks.
+const runPathTag = 29
 
 // name reads an entry of the dynamic string table.
 func (f *File) name(index uint64) string {
-	return f.source.stringAt(f.offsetOf(elf.DT_STRTAB) + index)
+	return f.source.stringAt(f.offsetOf(f.names) + index)
 }
 
 // offsetOf turns the address in a dynamic entry into a place in the file.
-func (f *File) offsetOf(tag elf.DynTag) uint64 {
-	address := f.tags[tag]
+func (f *File) offsetOf(address uint64) uint64 {
 	for _, s := range f.segments {
-		if s.kind == elf.PT_LOAD && address >= s.address && address-s.address < s.size {
+		if s.kind == unix.PT_LOAD && address >= s.address && address-s.address < s.size {
 			return s.offset + address - s.address
 		}
 	}
-	f.source.fail(fmt.Errorf("%v points outside the file", tag))
+	f.source.fail(fmt.Errorf("its table at %#x lies outside the file", address))
 	return 0
 }
