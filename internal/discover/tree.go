@@ -3,6 +3,7 @@ package discover
 import (
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -69,7 +70,7 @@ func (t tree) readELF(folder, name string, inspect func(*File, *elfinfo.File) er
 	if err != nil {
 		return found, err
 	}
-	parsed, err := elfinfo.Read(inode.Reader(fd))
+	parsed, err := elfinfo.Read(inode.File(fd))
 	if err != nil {
 		return found, err
 	}
@@ -135,9 +136,8 @@ func listFolder(hostPath string) []string {
 	if err != nil {
 		return nil
 	}
-	folder := os.NewFile(uintptr(fd), hostPath)
-	defer folder.Close()
-	names, _ := folder.Readdirnames(-1)
+	defer unix.Close(fd)
+	names, _ := inode.File(fd).Names(math.MaxInt)
 	slices.Sort(names)
 	return names
 }

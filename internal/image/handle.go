@@ -3,7 +3,6 @@ package image
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -110,16 +109,15 @@ func (h *Handle) Names() ([]string, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "list", Path: h.Path, Err: err}
 	}
-	folder := os.NewFile(uintptr(fd), h.Path)
-	defer folder.Close()
-	names, err := folder.Readdirnames(maxNames + 1)
+	defer unix.Close(fd)
+	names, err := inode.File(fd).Names(maxNames)
 	if len(names) > maxNames {
 		return nil, fmt.Errorf("the image's folder %q has over %d entries; move some away", h.Path, maxNames)
 	}
-	if errors.Is(err, io.EOF) {
-		return nil, nil
+	if err != nil {
+		return nil, &fs.PathError{Op: "list", Path: h.Path, Err: err}
 	}
-	return names, err
+	return names, nil
 }
 
 // onKernelFS reports whether reading or covering the file could have effects.
@@ -137,7 +135,7 @@ func (h *Handle) onKernelFS() bool {
 
 // reopen gives a descriptor that can read this very inode. Opening a pipe could
 // block, and opening a device could do anything, so those are refused first.
-func (h *Handle) reopen() (inode.Reader, error) {
+func (h *Handle) reopen() (inode.File, error) {
 	if !h.Is(unix.S_IFREG) || h.onKernelFS() {
 		return -1, fmt.Errorf("the image's %q is not a regular file; remove it from the image", h.Path)
 	}
@@ -146,7 +144,7 @@ func (h *Handle) reopen() (inode.Reader, error) {
 	if err != nil {
 		return -1, fmt.Errorf("read the image's %q: %w", h.Path, err)
 	}
-	return inode.Reader(fd), nil
+	return inode.File(fd), nil
 }
 
 // ReadFile returns the contents of a regular file of at most limit bytes.
@@ -160,7 +158,7 @@ func (r *Root) ReadFile(containerPath string, limit int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(int(file))
+	defer file.Close()
 	if h.Size > limit {
 		return nil, fmt.Errorf("the image's %q is larger than %d KiB; remove it from the image", containerPath, limit>>10)
 	}

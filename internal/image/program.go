@@ -55,7 +55,7 @@ func (r *Root) readProgram(name string) (program *Program, interpreter []string,
 	if err != nil {
 		return nil, nil, err
 	}
-	defer unix.Close(int(file))
+	defer file.Close()
 	parsed, err := elfinfo.Read(file)
 	if errors.Is(err, elfinfo.ErrNotELF) {
 		var start [256]byte // as much as the kernel reads
@@ -113,7 +113,7 @@ func (r *Root) ReadELF(containerPath string, use func(*Handle, *elfinfo.File) er
 	if err != nil {
 		return err
 	}
-	defer unix.Close(int(file))
+	defer file.Close()
 	parsed, err := elfinfo.Read(file)
 	if err != nil {
 		return err

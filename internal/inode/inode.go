@@ -2,11 +2,8 @@
 package inode
 
 import (
-	"bytes"
 	"errors"
-	"io"
 	"io/fs"
-	"os"
 
 	"golang.org/x/sys/unix"
 )
@@ -55,40 +52,3 @@ func Stat(path string) (Info, error) { return At(unix.AT_FDCWD, path, 0) }
 
 // Is reports whether the file has this type, such as unix.S_IFREG.
 func (i Info) Is(fileType uint32) bool { return i.Mode&unix.S_IFMT == fileType }
-
-// Reader reads a descriptor without the set-up that an os.File costs.
-type Reader int
-
-// ReadAt implements io.ReaderAt for a regular file.
-func (fd Reader) ReadAt(p []byte, offset int64) (int, error) {
-	for done := 0; ; {
-		n, err := unix.Pread(int(fd), p[done:], offset+int64(done))
-		switch {
-		case errors.Is(err, unix.EINTR):
-		case err != nil:
-			return done, err
-		case done+n == len(p):
-			return len(p), nil
-		case n == 0:
-			return done, io.EOF
-		default:
-			done += n
-		}
-	}
-}
-
-// ReadFile is os.ReadFile without the poller, whose set-up takes six system calls a file.
-func ReadFile(path string) ([]byte, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
-	}
-	file := os.NewFile(uintptr(fd), path)
-	defer file.Close()
-	var data bytes.Buffer
-	if info, err := Of(fd); err == nil {
-		data.Grow(int(info.Size) + bytes.MinRead)
-	}
-	_, err = data.ReadFrom(file)
-	return data.Bytes(), err
-}

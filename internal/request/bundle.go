@@ -2,24 +2,24 @@ package request
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/opencontainers/runc/libcontainer/configs"
 	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/gpu-hook/gpu-hook/internal/inode"
+	"github.com/gpu-hook/gpu-hook/internal/jsontree"
 )
 
 // maxDocument bounds the state and the spec. 2,000 mounts take under 1 MiB.
 const maxDocument = 4 << 20
 
-// Spec is the part of specs.Spec that this program reads. encoding/json's
-// set-up for the whole type would cost a fifth of a start's budget.
+// Spec is the part of specs.Spec that this program reads.
 type Spec struct {
 	// Source is the whole document.
 	Source []byte `json:"-"`
@@ -72,7 +72,7 @@ func ReadSpec(bundle string) (*Spec, error) {
 
 // ReadSpecFile decodes a bundle's spec from a file of any name.
 func ReadSpecFile(name, bundle string) (*Spec, error) {
-	file, err := os.Open(name)
+	file, err := inode.Open(name)
 	if err != nil {
 		return nil, fmt.Errorf("%w; name the folder of an OCI bundle", err)
 	}
@@ -110,14 +110,14 @@ func DecodeSpec(r io.Reader, name, bundle string) (*Spec, error) {
 }
 
 func decode(r io.Reader, into any) ([]byte, error) {
-	var data bytes.Buffer
+	data := bytes.NewBuffer(make([]byte, 0, 4<<10))
 	if _, err := data.ReadFrom(io.LimitReader(r, maxDocument+1)); err != nil {
 		return nil, err
 	}
 	if data.Len() > maxDocument {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxDocument>>20)
 	}
-	return data.Bytes(), json.Unmarshal(bytes.TrimPrefix(data.Bytes(), []byte("\ufeff")), into)
+	return data.Bytes(), jsontree.Decode(bytes.TrimPrefix(data.Bytes(), []byte("\ufeff")), into)
 }
 
 // MakesNamespace reports whether the container gets a new namespace of this type.
