@@ -54,19 +54,26 @@ func prestart(settings options, devicesOnly bool) error {
 	if devicesOnly {
 		settings.trust = request.DevicesOnly
 	}
-	_, supply, err := settings.supplyFor(spec)
-	if supply == nil {
-		return err
+	if !asksOfUs(spec) {
+		return nil
 	}
+	// The host and the image are read side by side, and then the device filter is
+	// verified while the mounts are made.
+	supplied, injected := make(chan *plan.Supply, 1), make(chan error, 1)
 	container, err := locate(state, spec)
+	if err == nil {
+		go func() { injected <- inject(container, spec, supplied) }()
+	}
+	_, supply, supplyErr := settings.supplyFor(spec)
+	if supply == nil {
+		return supplyErr // inject has changed nothing, and ends with the process
+	}
 	if err != nil {
 		return err
 	}
-	group := cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}
-	// The kernel takes about as long to verify a device filter as the mounts take.
-	allowed := make(chan error, 1)
-	go func() { allowed <- group.Allow(supply.Devices()) }()
-	return cmp.Or(inject(container, supply), <-allowed)
+	supplied <- supply
+	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices())
+	return cmp.Or(<-injected, err)
 }
 
 // locate also serves the createContainer stage, at which the hook runs inside
@@ -85,11 +92,12 @@ func locate(state specs.State, spec *request.Spec) (container mount.Container, e
 	return container, nil
 }
 
-func inject(container mount.Container, supply *plan.Supply) error {
+// inject only reads until it is given a supply.
+func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan.Supply) error {
 	if err := container.Enter(); err != nil {
 		return err
 	}
-	root, err := image.Open(supply.Spec)
+	root, err := image.Open(spec)
 	if err != nil {
 		return err
 	}
@@ -97,7 +105,8 @@ func inject(container mount.Container, supply *plan.Supply) error {
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	p, err := planFor(root, supply)
+	root.ReadAhead()
+	p, err := planFor(root, <-supplied)
 	if err != nil {
 		return err
 	}

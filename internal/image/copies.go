@@ -57,12 +57,12 @@ func (s *survey) place(arch elfinfo.Arch) toolkit.Place {
 	return toolkit.Place{Arch: arch, Glob: s.glob, Getenv: s.root.spec.Getenv}
 }
 
-func (s *survey) findCompat(wanted Wanted, ahead []searchFolder) {
-	folders := slices.Concat(s.place(wanted.Arch).CompatFolders(), s.facts.Conf.Before)
-	for _, folder := range ahead {
+func (s *survey) findCompat(hostDriver string) {
+	folders := slices.Concat(s.compatFolders, s.facts.Conf.Before)
+	for _, folder := range s.ahead {
 		folders = append(folders, folder.path)
 	}
-	if cached := s.cachedCopy("libcuda.so.1", wanted.Arch); cached != "" {
+	if cached := s.cachedCopy("libcuda.so.1", s.arch); cached != "" {
 		folders = append(folders, path.Dir(cached))
 	}
 	seen := map[inode.ID]bool{}
@@ -76,7 +76,7 @@ func (s *survey) findCompat(wanted Wanted, ahead []searchFolder) {
 		for _, name := range names {
 			if v := version.OfLibrary(name); v != "" && elfinfo.Stem(name) == "libcuda.so" && len(s.facts.Compat) < maxCompat {
 				compat := Compat{Version: v, Libcuda: Copy{Path: path.Join(folder, name)}}
-				if version.Compare(v, wanted.Driver) > 0 {
+				if version.Compare(v, hostDriver) > 0 {
 					s.readCompat(&compat, names)
 				}
 				s.facts.Compat = append(s.facts.Compat, compat)
@@ -133,11 +133,11 @@ func (s *survey) findStandIns(wanted Wanted) {
 }
 
 // findGeneral looks where the loader would.
-func (s *survey) findGeneral(wanted Wanted, ahead []searchFolder) {
+func (s *survey) findGeneral(wanted Wanted) {
 	s.facts.General = map[string][]string{}
 	for _, soname := range slices.Compact(slices.Sorted(slices.Values(wanted.General))) {
 		var candidates []string
-		for _, folder := range ahead {
+		for _, folder := range s.ahead {
 			candidates = append(candidates, path.Join(folder.path, soname))
 		}
 		candidates = append(candidates, s.cachedCopy(soname, wanted.Arch))

@@ -58,11 +58,13 @@ type Rival struct {
 // searchFolder is one that the loader tries before its cache.
 type searchFolder struct{ path, via string }
 
-func (s *survey) readLoader(wanted Wanted) (ahead []searchFolder) {
+func (s *survey) readLoader(arch elfinfo.Arch) {
+	s.arch = arch
 	loader := &s.facts.Loader
+	s.lookAt(LoaderConfFile, LoaderConfEntry)
 	s.readCache(ldcache.Path)
 	s.readLoaderConf()
-	for _, folder := range wanted.Arch.SystemFolders() {
+	for _, folder := range arch.SystemFolders() {
 		if s.open(folder) != nil {
 			loader.SystemFolder = folder
 			break
@@ -77,7 +79,7 @@ func (s *survey) readLoader(wanted Wanted) (ahead []searchFolder) {
 	}
 	add := func(via, list string) {
 		for _, folder := range s.folderList(via, elfinfo.SearchPath(list, path.Dir(program.Path))) {
-			ahead = append(ahead, searchFolder{folder, via})
+			s.ahead = append(s.ahead, searchFolder{folder, via})
 		}
 	}
 	if program.RunPath == "" {
@@ -91,15 +93,15 @@ func (s *survey) readLoader(wanted Wanted) (ahead []searchFolder) {
 		!strings.HasPrefix(prefix, "/usr/lib") && !elfinfo.IsMusl(program.Interpreter) {
 		s.readCache(prefix + ldcache.Path)
 	}
-	loader.Nix = s.open("/nix/store") != nil || slices.ContainsFunc(ahead, func(f searchFolder) bool { return f.path == NixFolder })
-	if musl, pathFile := wanted.Arch.Musl(); s.exists(musl) {
+	loader.Nix = s.open("/nix/store") != nil || slices.ContainsFunc(s.ahead, func(f searchFolder) bool { return f.path == NixFolder })
+	if musl, pathFile := arch.Musl(); s.exists(musl) {
 		s.lookAt(pathFile)
 		loader.Musl = &Musl{PathFile: pathFile, SearchPath: elfinfo.MuslDefaults, RunsProgram: elfinfo.IsMusl(program.Interpreter)}
 		if data, err := s.root.ReadFile(pathFile, maxConfSize); s.ok(err) {
 			loader.Musl.SearchPath = string(data)
 		}
 	}
-	return ahead
+	s.compatFolders = s.place(arch).CompatFolders()
 }
 
 func (s *survey) readCache(cachePath string) {
@@ -128,8 +130,8 @@ func LeftByEarlierStart(e ldcache.Entry) bool {
 	return name == e.Name && name != "" && name[0] != '.' && (folder == DriverFolder || folder == SpareFolder)
 }
 
-func (s *survey) findRivals(ahead []searchFolder, names []string) {
-	for _, folder := range ahead {
+func (s *survey) findRivals(names []string) {
+	for _, folder := range s.ahead {
 		s.addRivals(folder, names)
 	}
 	for _, folder := range s.facts.Conf.Before {

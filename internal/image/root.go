@@ -34,6 +34,8 @@ type Root struct {
 	shared map[uint64]bool
 	// location is the root's own path; it is read on demand.
 	location string
+	// begun is what ReadAhead has found.
+	begun *survey
 }
 
 // Open opens the root of a container that is being created. Call it inside the
@@ -66,7 +68,10 @@ func open(spec *request.Spec, preview bool) (*Root, error) {
 }
 
 // Close also releases the lock.
-func (r *Root) Close() { r.top.Close() }
+func (r *Root) Close() {
+	r.begun.close()
+	r.top.Close()
+}
 
 // Open resolves path as the container would, and returns a handle that can do
 // no I/O by itself.

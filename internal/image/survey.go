@@ -44,21 +44,49 @@ type survey struct {
 	handles map[string]*Handle
 	lookups int
 	err     error
+
+	// These are set by readLoader.
+	arch elfinfo.Arch
+	// ahead are the folders that the loader tries before its cache.
+	ahead         []searchFolder
+	compatFolders []string
+}
+
+func (r *Root) newSurvey() *survey {
+	s := &survey{root: r, facts: &Facts{Folders: make(map[string]*Folder, 32)}, handles: make(map[string]*Handle, 32)}
+	s.lookAt(DriverFolder, SpareFolder)
+	return s
+}
+
+// ReadAhead does the part of a survey that is the same for any driver with
+// libraries, so that it can run while the host is still being looked at.
+func (r *Root) ReadAhead() {
+	r.begun = r.newSurvey()
+	r.begun.readLoader(elfinfo.Native())
+	r.begun.readProgramFolders()
 }
 
 // Survey reads all that a plan needs to know, and changes nothing.
 func (r *Root) Survey(wanted Wanted) (*Facts, error) {
-	s := &survey{root: r, facts: &Facts{Folders: map[string]*Folder{}}, handles: map[string]*Handle{}}
+	needsLoader := len(wanted.Libraries)+len(wanted.General) > 0
+	s := r.begun
+	r.begun = nil
+	if s == nil || s.err != nil || !needsLoader || s.arch != wanted.Arch {
+		// A fault in a part of the image that this plan does not need is none.
+		s.close()
+		if s = r.newSurvey(); needsLoader {
+			s.readLoader(wanted.Arch)
+		}
+	}
 	defer s.close()
 
-	s.lookAt(DriverFolder, SpareFolder)
 	if len(wanted.Programs) > 0 {
-		s.facts.ProgramFolders = s.folderList("PATH", strings.FieldsFunc(r.searchPath(), func(c rune) bool { return c == ':' }))
+		s.readProgramFolders()
+		for _, folder := range s.facts.ProgramFolders {
+			s.look(folder, wanted.Programs...)
+		}
 	}
-	for _, folder := range s.facts.ProgramFolders {
-		s.look(folder, wanted.Programs...)
-	}
-	if len(wanted.Libraries)+len(wanted.General) > 0 {
+	if needsLoader {
 		s.surveyLibraries(wanted)
 	}
 	for _, containerPath := range wanted.Paths {
@@ -67,14 +95,22 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 	return s.facts, s.err
 }
 
+func (s *survey) readProgramFolders() {
+	if s.facts.ProgramFolders != nil {
+		return
+	}
+	s.facts.ProgramFolders = s.folderList("PATH", strings.FieldsFunc(s.root.searchPath(), func(c rune) bool { return c == ':' }))
+	for _, folder := range s.facts.ProgramFolders {
+		s.folder(folder)
+	}
+}
+
 func (s *survey) surveyLibraries(wanted Wanted) {
-	s.lookAt(LoaderConfFile, LoaderConfEntry)
-	ahead := s.readLoader(wanted)
 	if wanted.Compat {
-		s.findCompat(wanted, ahead)
+		s.findCompat(wanted.Driver)
 	}
 	s.findStandIns(wanted)
-	s.findGeneral(wanted, ahead)
+	s.findGeneral(wanted)
 	names := slices.Clone(wanted.Libraries)
 	for _, compat := range s.facts.Compat {
 		for _, companion := range compat.Companions {
@@ -83,10 +119,13 @@ func (s *survey) surveyLibraries(wanted Wanted) {
 			}
 		}
 	}
-	s.findRivals(ahead, names)
+	s.findRivals(names)
 }
 
 func (s *survey) close() {
+	if s == nil {
+		return
+	}
 	for _, h := range s.handles {
 		if h != nil {
 			h.Close()
