@@ -117,7 +117,7 @@ func TestAFileThatDoesNotParseIsLeftAlone(t *testing.T) {
 	type broken struct{ engine, file, text, words string }
 	each(t, map[string]broken{
 		"JSON":            {"docker", daemonJSON, "{\n\"debug\": true,\n}", "line 3"},
-		"the wrong shape": {"docker", daemonJSON, `{"runtimes": []}`, "cannot unmarshal array"},
+		"the wrong shape": {"docker", daemonJSON, `{"runtimes": []}`, `"runtimes" is not an object`},
 		"TOML":            {"containerd", containerdTOML, "version = 2\n[plugins\n", "line 2"},
 		"an inline table": {"containerd", containerdTOML, "version = 2\nplugins = {}\n", "cannot take another runtime"},
 		"Podman's":        {"podman", "/etc/containers/containers.conf", "[engine]\nhooks_dir = /etc\n", "line 2"},

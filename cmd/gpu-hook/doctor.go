@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/doctor"
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/engine"
 	"github.com/gpu-hook/gpu-hook/internal/engine/setup"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
@@ -46,7 +47,7 @@ func runDoctor(c *cli.Context, operands []string) error {
 	spec := specFromFlags(c.String("devices"), c.String("capabilities"))
 	spec.Process.Args, spec.Root.Readonly = operands, c.Bool("read-only")
 	start := doctor.Start{Spec: spec}
-	if len(operands) > 0 && (strings.HasSuffix(operands[0], ".so") || strings.Contains(path.Base(operands[0]), ".so.")) {
+	if len(operands) > 0 && elfinfo.IsLibraryName(path.Base(operands[0])) {
 		start.Library, spec.Process.Args = operands[0], nil
 	}
 	for _, variable := range c.StringSlice("env") {

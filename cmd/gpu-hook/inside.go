@@ -58,7 +58,7 @@ func ldconfig(args []string) error {
 	for folder := range strings.SplitSeq(os.Getenv(foldersVariable)+":"+engine.ApptainerFolder, ":") {
 		files, _ := os.ReadDir(folder)
 		for _, file := range files {
-			if name := file.Name(); strings.Contains(name, ".so") && !slices.ContainsFunc(added, func(e ldcache.Entry) bool { return e.Name == name }) {
+			if name := file.Name(); elfinfo.IsLibraryName(name) && !slices.ContainsFunc(added, func(e ldcache.Entry) bool { return e.Name == name }) {
 				added = append(added, ldcache.Entry{Name: name, Path: folder + "/" + name, Flags: ldcache.FlagsFor(elfinfo.Native())})
 			}
 		}

@@ -72,7 +72,7 @@ func prestart(settings options, devicesOnly bool) error {
 		return err
 	}
 	supplied <- supply
-	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices())
+	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices)
 	return cmp.Or(<-injected, err)
 }
 
@@ -105,7 +105,7 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	root.ReadAhead()
+	root.ReadAhead(plan.Likely())
 	p, err := planFor(root, <-supplied)
 	if err != nil {
 		return err

@@ -140,7 +140,7 @@ type File struct {
 }
 
 // OpenToAll reports whether any user may read and write a node.
-func (f File) OpenToAll() bool { return f.Mode&0o006 == 0o006 }
+func (f File) OpenToAll() bool { return inode.OpenToAll(f.Mode) }
 
 // LoaderNames are the names by which programs ask for a library.
 func (f File) LoaderNames() []string {

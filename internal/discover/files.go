@@ -109,7 +109,8 @@ func (s *search) add(file File, name string) {
 		kept.NeededBy = ""
 	}
 	kept.Aliases = append(kept.Aliases, file.Aliases...)
-	for _, e := range s.entries {
+	for i := range s.entries {
+		e := &s.entries[i]
 		if e.name != name {
 			continue
 		}
@@ -149,9 +150,10 @@ func (s *search) expand(list string) (folders []string) {
 		{"{triplet}", s.arch.Triplet()}, {"{version}", s.driver.Version}, {"{branch}", branch},
 		{"{driver}", driver}, {"{flavour}", strings.TrimPrefix(path.Base(driver), ".")},
 	}
+	folders = make([]string, 0, 32)
 	for _, folder := range listLines(builtIn(list)) {
 		for _, v := range values {
-			if v[1] != "" && strings.Contains(folder, v[0]) {
+			if strings.Contains(folder, "{") && v[1] != "" && strings.Contains(folder, v[0]) {
 				folder = path.Clean(strings.ReplaceAll(folder, v[0], v[1]))
 			}
 		}

@@ -33,9 +33,12 @@ func (s *search) libraryFolders() *libraryFolders {
 		return s.folders
 	}
 	f := &libraryFolders{search: s, seen: map[inode.ID]bool{}, cached: make(map[string][]string, len(s.entries)), listings: map[string][]string{}}
-	for _, e := range s.entries {
-		if e.kind == Library {
-			f.cached[elfinfo.Stem(e.name)] = nil
+	// Most of a cache's names can be passed over by their letter after "lib".
+	const letter = len("lib")
+	var letters [256]bool
+	for i := range s.entries {
+		if e := &s.entries[i]; e.kind == Library {
+			f.cached[elfinfo.Stem(e.name)], letters[e.name[letter]] = nil, true
 		}
 	}
 	var candidates []string
@@ -44,7 +47,10 @@ func (s *search) libraryFolders() *libraryFolders {
 	}
 	flags := ldcache.FlagsFor(s.arch)
 	s.scanCache(func(e ldcache.Entry) {
-		if paths, listed := f.cached[elfinfo.Stem(e.Name)]; listed && e.Flags == flags {
+		if e.Flags != flags || len(e.Name) <= letter || !letters[e.Name[letter]] {
+			return
+		}
+		if paths, listed := f.cached[elfinfo.Stem(e.Name)]; listed {
 			f.cached[elfinfo.Stem(e.Name)] = append(paths, e.Path)
 			if folder := path.Dir(e.Path); !slices.Contains(candidates, folder) {
 				candidates = append(candidates, folder)
@@ -63,7 +69,7 @@ func (s *search) libraryFolders() *libraryFolders {
 
 // scanCache forgives a damaged cache: it only adds places to look.
 func (t tree) scanCache(visit func(ldcache.Entry)) {
-	data, err := t.readFile(ldcache.Path)
+	data, err := inode.MapFile(t.path(ldcache.Path))
 	if err == nil {
 		err = ldcache.Scan(data, visit)
 	}

@@ -115,11 +115,14 @@ func (s *search) checkNames(file File, asked string, e entry) error {
 // are only offered, and only for a library that is itself general.
 func (s *search) findNeeds(file File) error {
 	for _, need := range file.Needs {
+		if elfinfo.IsGlibc(need) {
+			continue
+		}
 		stem := elfinfo.Stem(need)
 		listed := slices.IndexFunc(s.entries, func(l entry) bool { return !l.general && (l.name == need || l.name == stem) })
 		e := entry{name: stem, kind: Library}
 		switch needed := version.OfLibrary(need); {
-		case file.General && !elfinfo.IsGlibc(need) && listed < 0:
+		case file.General && listed < 0:
 			s.find(entry{name: need, kind: Library, options: options{general: true}}, file.Name)
 			continue
 		case needed != "" && needed != s.driver.Version:

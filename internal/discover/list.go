@@ -8,7 +8,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
@@ -91,7 +93,7 @@ func parseEntry(line string, section request.Capabilities) (entry, error) {
 		e.kind = Device
 	case strings.ContainsAny(e.name, "*?["):
 		return e, fmt.Errorf("%q is a pattern, which only a device may be; write a library as libNAME.so", e.name)
-	case strings.HasSuffix(base, ".so") || strings.Contains(base, ".so."):
+	case elfinfo.IsLibraryName(base):
 		e.kind = Library
 	case path.IsAbs(e.name):
 		e.kind = Data
@@ -137,9 +139,19 @@ func (o *options) set(option string) (known bool) {
 	return true
 }
 
+// nvidiaList is parsed once for Typical and the search. It has no spare room, so appending copies it.
+var nvidiaList = sync.OnceValues(func() ([]entry, error) {
+	entries, err := parseList("nvidia", builtIn("nvidia"))
+	return slices.Clip(entries), err
+})
+
 // entriesFor returns a built-in list with the site's entries for that vendor.
-func (h *Host) entriesFor(vendor request.Vendor, list string) ([]entry, error) {
-	entries, err := parseList(list, builtIn(list))
+func (h *Host) entriesFor(vendor request.Vendor, list string) (entries []entry, err error) {
+	if list == string(request.NVIDIA) {
+		entries, err = nvidiaList()
+	} else {
+		entries, err = parseList(list, builtIn(list))
+	}
 	for _, site := range h.Config.Lists {
 		var added []entry
 		if added, err = parseList(site.Path, site.Text); err != nil {

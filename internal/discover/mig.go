@@ -19,7 +19,7 @@ const capabilityPages = "/proc/driver/nvidia/capabilities/"
 
 // slices lists a GPU's MIG devices, in the order of their instances' IDs.
 func (h *Host) slices(minor uint32) (all []Slice) {
-	folder := fmt.Sprintf("%sgpu%d/mig/", capabilityPages, minor)
+	folder := capabilityPages + "gpu" + strconv.Itoa(int(minor)) + "/mig/"
 	var major uint32
 	for _, gpuInstance := range h.list(folder) {
 		for _, computeInstance := range h.list(folder + gpuInstance) {

@@ -25,3 +25,8 @@ func IsGlibc(soname string) bool {
 	return strings.HasPrefix(name, "ld-linux") || name == "ld64" ||
 		slices.Contains([]string{"libc", "libm", "libmvec", "libdl", "libpthread", "librt", "libutil", "libresolv", "libanl"}, name)
 }
+
+// IsLibraryName reports whether a file's name is libNAME.so, with or without numbers.
+func IsLibraryName(name string) bool {
+	return strings.HasSuffix(name, ".so") || strings.Contains(name, ".so.")
+}

@@ -59,7 +59,7 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 		}
 	}
 	var rules []specs.LinuxDeviceCgroup
-	for _, d := range supply.Devices() {
+	for _, d := range supply.Devices {
 		// A rootless runtime sets no rules, and may have no cgroup to fail at.
 		if !d.InSpec && !rootless {
 			record.Rules = append(record.Rules, d)
@@ -75,7 +75,7 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 		jsontree.Append(config.At("process", "env"), plan.MaskVariable+"="+mask)
 	}
 	text, _ := json.Marshal(record) // plain data
-	config.At("annotations", AddedAnnotation).Set(string(text))
+	config.At("annotations").Key(AddedAnnotation).Set(string(text))
 }
 
 func needsGroup(node discover.File) bool { return !node.OpenToAll() && node.GID != 0 }
@@ -93,7 +93,7 @@ func UndoDevices(config *jsontree.Node, spec *request.Spec) {
 		return rule.Allow && slices.ContainsFunc(record.Rules, func(d plan.Device) bool { return request.RuleNames(rule, d.Major, d.Minor) })
 	})
 	jsontree.Remove(config.At("process", "user", "additionalGids"), func(gid uint32) bool { return slices.Contains(record.Groups, gid) })
-	config.At("annotations", AddedAnnotation).Delete()
+	config.At("annotations").Key(AddedAnnotation).Delete()
 }
 
 // AddHook makes gpu-hook the one hook that gives the container its driver.

@@ -73,7 +73,7 @@ func (h *Handle) Close() {
 // Child opens one name in a folder, and does not follow it if it is a link. A
 // missing name, the usual answer, gives a bare ENOENT.
 func (h *Handle) Child(name string) (*Handle, error) {
-	if h.fd == noFile || name == ".." || strings.ContainsAny(name, "/\x00") {
+	if h.fd == noFile || name == ".." || strings.Contains(name, "/") || strings.Contains(name, "\x00") {
 		return nil, unix.ENOENT
 	}
 	fd, err := unix.Openat(h.fd, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)

@@ -125,6 +125,9 @@ func (s *survey) readCache(cachePath string) {
 
 // LeftByEarlierStart reports whether gpu-hook could have written a cache entry.
 func LeftByEarlierStart(e ldcache.Entry) bool {
+	if !InOwnFolder(e.Path) {
+		return false
+	}
 	name := e.Path[strings.LastIndexByte(e.Path, '/')+1:]
 	folder := strings.TrimSuffix(e.Path[:max(len(e.Path)-len(name)-1, 0)], "/"+NarrowFolder)
 	return name == e.Name && name != "" && name[0] != '.' && (folder == DriverFolder || folder == SpareFolder)

@@ -52,3 +52,6 @@ func Stat(path string) (Info, error) { return At(unix.AT_FDCWD, path, 0) }
 
 // Is reports whether the file has this type, such as unix.S_IFREG.
 func (i Info) Is(fileType uint32) bool { return i.Mode&unix.S_IFMT == fileType }
+
+// OpenToAll reports whether any user may read and write a file of this mode.
+func OpenToAll(mode uint32) bool { return mode&0o006 == 0o006 }

@@ -11,9 +11,9 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// Decode fills a struct as json.Unmarshal does, and so reads a spec as runc does.
+// Decode fills a value as json.Unmarshal does, and so reads a spec as runc does.
 // It only keeps structs from that package, whose set-up for each type would add
-// up to a tenth of a start. The struct may not embed another.
+// up to a tenth of a start. No struct may embed another.
 func Decode(document []byte, into any) error {
 	if !json.Valid(document) {
 		return json.Unmarshal(document, new(any))

@@ -1,147 +1,178 @@
-// Package jsontree changes parts of a JSON document, and carries the rest
-// through unread. So a field that is newer than this program is never lost.
+// Package jsontree reads and changes parts of a JSON document, and carries the
+// rest through unread. So a field that is newer than this program is never lost.
 package jsontree
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // Node is a value in a document. After an error, which Encode reports,
 // nodes are safe to use and change nothing.
 type Node struct {
-	raw json.RawMessage
-	// fields replaces raw once the node has been entered.
-	fields map[string]*Node
-	err    *error
+	// key is its name in the object above, and quotedKey that as JSON.
+	key, quotedKey string
+	// raw is valid JSON, or empty if the value is absent.
+	raw string
+	// members replaces raw once the node has been entered.
+	members []*Node
+	err     *error
 }
 
 // Parse takes an object. A file with nothing in it counts as an empty one.
 func Parse(document []byte) *Node {
-	n := &Node{raw: bytes.TrimSpace(bytes.TrimPrefix(document, []byte("\ufeff"))), err: new(error)}
+	document = bytes.TrimPrefix(document, []byte("\ufeff"))
+	n := &Node{raw: cmp.Or(string(bytes.TrimSpace(document)), "{}"), err: new(error)}
+	if n.raw != "{}" && !json.Valid(document) {
+		err := json.Unmarshal(document, new(any))
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			err = fmt.Errorf("%w, on line %d", err, 1+bytes.Count(document[:syntax.Offset], []byte("\n")))
+		}
+		n.raw, *n.err = "{}", err
+	}
 	n.enter()
 	return n
 }
 
-func (n *Node) fail(err error) {
-	if *n.err == nil {
-		*n.err = err
+func (n *Node) fail(err error) { *n.err = cmp.Or(*n.err, err) }
+
+// parts yields the members of an object or the items of an array, by its bracket.
+func (n *Node) parts(bracket byte, kind string) func(func(key, value gjson.Result) bool) {
+	if n.raw != "" && n.raw[0] == bracket {
+		return gjson.Parse(n.raw).ForEach
 	}
+	if n.raw != "" && n.raw != "null" {
+		n.fail(fmt.Errorf("%q is not %s", cmp.Or(n.key, "the document"), kind))
+	}
+	return gjson.Result{}.ForEach
 }
 
 func (n *Node) enter() {
-	if n.fields != nil {
+	if n.members != nil {
 		return
 	}
-	var fields map[string]json.RawMessage
-	n.Get(&fields)
-	n.fields = make(map[string]*Node, len(fields))
-	for key, raw := range fields {
-		n.fields[key] = &Node{raw: raw, err: n.err}
+	n.members = make([]*Node, 0, 16)
+	for key, value := range n.parts('{', "an object") {
+		n.members = append(n.members, &Node{key: key.Str, quotedKey: key.Raw, raw: value.Raw, err: n.err})
 	}
 }
 
-// At returns a field, which need not exist. It is written only if it is given a value.
+// At returns a field, which need not exist. It is written only if it is given a
+// value. As for the engines, a field's name may be in any case.
 func (n *Node) At(path ...string) *Node {
 	for _, key := range path {
-		if n.enter(); n.fields[key] == nil {
-			n.fields[key] = &Node{err: n.err}
-		}
-		n = n.fields[key]
+		n = n.member(key, strings.EqualFold)
 	}
 	return n
+}
+
+// Key is At for an object whose keys are data, such as annotations.
+func (n *Node) Key(key string) *Node { return n.member(key, func(a, b string) bool { return a == b }) }
+
+func (n *Node) member(key string, same func(a, b string) bool) *Node {
+	n.enter()
+	for _, member := range slices.Backward(n.members) {
+		if same(member.key, key) {
+			return member
+		}
+	}
+	member := &Node{key: key, quotedKey: string(gjson.AppendJSONString(nil, key)), err: n.err}
+	n.members = append(n.members, member)
+	return member
 }
 
 // Get decodes a node that has not been entered. If it is absent, into stays as it is.
 func (n *Node) Get(into any) {
-	if len(n.raw) > 0 {
-		if err := json.Unmarshal(n.raw, into); err != nil {
-			n.fail(fmt.Errorf("%w%s", err, n.lineOf(err)))
-		}
+	if n.raw != "" {
+		n.fail(Decode([]byte(n.raw), into))
 	}
-}
-
-func (n *Node) lineOf(err error) string {
-	if syntax, ok := err.(*json.SyntaxError); ok { //nolint:errorlint // Unmarshal does not wrap it
-		return fmt.Sprintf(", on line %d", 1+bytes.Count(n.raw[:syntax.Offset], []byte("\n")))
-	}
-	return ""
 }
 
 // Set replaces the value.
-func (n *Node) Set(value any) {
+func (n *Node) Set(value any) { n.raw, n.members = n.marshal(value), nil }
+
+func (n *Node) marshal(value any) string {
 	raw, err := json.Marshal(value)
-	if err != nil {
-		n.fail(err)
-	}
-	n.raw, n.fields = raw, nil
+	n.fail(err)
+	return string(raw)
 }
 
 // Delete removes the field.
-func (n *Node) Delete() { n.raw, n.fields = nil, nil }
+func (n *Node) Delete() { n.raw, n.members = "", nil }
 
 // Empty reports whether an object has no fields left.
 func (n *Node) Empty() bool {
 	n.enter()
-	return len(n.present()) == 0
+	return !slices.ContainsFunc(n.members, (*Node).present)
 }
+
+func (n *Node) present() bool { return n.raw != "" || slices.ContainsFunc(n.members, (*Node).present) }
 
 // Append adds items to an array.
 func Append[Item any](n *Node, items ...Item) {
 	if len(items) == 0 {
 		return
 	}
-	var old []json.RawMessage
-	n.Get(&old)
-	all := make([]any, 0, len(old)+len(items))
-	for _, item := range old {
-		all = append(all, item)
+	var all []string
+	for _, old := range n.parts('[', "an array") {
+		all = append(all, old.Raw)
 	}
-	for _, item := range items {
-		all = append(all, item)
+	for i := range items {
+		all = append(all, n.marshal(&items[i]))
 	}
-	n.Set(all)
+	n.setItems(all)
 }
 
 // Remove takes the items that match out of an array.
 func Remove[Item any](n *Node, matches func(Item) bool) {
-	var raw []json.RawMessage
-	var items []Item
-	n.Get(&raw)
-	n.Get(&items)
-	kept := []json.RawMessage{}
-	for i, item := range items {
-		if !matches(item) {
-			kept = append(kept, raw[i])
+	var kept []string
+	changed := false
+	for _, old := range n.parts('[', "an array") {
+		var item Item
+		if n.fail(Decode([]byte(old.Raw), &item)); matches(item) {
+			changed = true
+		} else {
+			kept = append(kept, old.Raw)
 		}
 	}
-	if len(kept) < len(items) {
-		n.Set(kept)
+	if changed {
+		n.setItems(kept)
 	}
 }
 
-func (n *Node) present() map[string]any {
-	values := make(map[string]any, len(n.fields))
-	for key, field := range n.fields {
-		if field.fields == nil && len(field.raw) > 0 {
-			values[key] = field.raw
-		} else if inner := field.present(); len(inner) > 0 || len(field.raw) > 0 {
-			values[key] = inner
+func (n *Node) setItems(items []string) { n.raw, n.members = "["+strings.Join(items, ",")+"]", nil }
+
+func (n *Node) appendTo(out []byte) []byte {
+	if n.members == nil {
+		return append(out, n.raw...)
+	}
+	out = append(out, '{')
+	for _, member := range n.members {
+		if member.present() {
+			out = append(member.appendTo(append(append(out, member.quotedKey...), ':')), ',')
 		}
 	}
-	return values
+	return append(bytes.TrimSuffix(out, []byte(",")), '}')
 }
 
-// Encode writes the document, with keys sorted in the objects that were entered.
+// Encode writes the document, with its keys in their order. With no indent, the
+// parts that were not entered keep their layout.
 func (n *Node) Encode(indent string) ([]byte, error) {
 	if err := *n.err; err != nil {
 		return nil, err
 	}
+	text := append(n.appendTo(make([]byte, 0, len(n.raw)+2<<10)), '\n')
+	if indent == "" {
+		return text, nil
+	}
 	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	err := encoder.Encode(n.present())
+	err := json.Indent(&out, text, "", indent)
 	return out.Bytes(), err
 }

@@ -58,10 +58,11 @@ func AreOwnOptions(options []string) bool {
 
 func newBuilder(supply *Supply, facts *image.Facts) *builder {
 	b := &builder{
-		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver(request.NVIDIA).Version, GPUs: supply.GPUs, Devices: supply.Devices(), Warnings: slices.Clone(supply.Warnings)},
+		Plan:   &Plan{Request: supply.Request, Driver: supply.Driver(request.NVIDIA).Version, GPUs: supply.GPUs, Devices: supply.Devices, Warnings: slices.Clone(supply.Warnings)},
 		supply: supply, facts: facts, shadowed: map[inode.ID]bool{}, covered: map[coverKey]bool{}, planned: make(map[string]bool, 64),
 	}
 	b.Mounts = make([]Mount, 0, len(supply.Nodes)+len(supply.Libraries)+len(supply.Programs))
+	b.Links = make([]Link, 0, cap(b.Mounts)+len(supply.Libraries))
 	b.chooseLibraries()
 	b.chooseGeneral()
 	return b

@@ -63,6 +63,7 @@ func (p *Plan) Library(soname string) *Library {
 // chooseLibraries starts from the host's, lets a compat package replace some,
 // and finds a stand-in for what is still missing.
 func (b *builder) chooseLibraries() {
+	b.Libraries = slices.Grow(b.Libraries, len(b.supply.Libraries))
 	for _, file := range b.supply.Libraries {
 		if !file.General {
 			b.Libraries = append(b.Libraries, Library{SONAME: file.SONAME, Arch: file.Arch, Origin: FromHost, Path: file.HostPath, Version: b.Driver, Reason: "the host's driver", file: file})

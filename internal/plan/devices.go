@@ -32,8 +32,7 @@ func (s *Supply) NodesFor(gpus []discover.GPU) (nodes []discover.File) {
 	})
 }
 
-// Devices are the nodes that the container may open, less those that need no rule.
-func (s *Supply) Devices() (devices []Device) {
+func (s *Supply) devices() (devices []Device) {
 	for _, node := range s.Nodes {
 		d := Device{Path: node.Name, HostPath: node.HostPath, Major: node.Major, Minor: node.Minor, Access: "rw"}
 		rule, ruled := s.Spec.RuleFor(node.Major, node.Minor)

@@ -27,6 +27,7 @@ func (b *builder) chooseGeneral() {
 			g.include(file)
 		}
 	}
+	b.programs = slices.Grow(b.programs, len(b.supply.Programs))
 	for _, file := range b.supply.Programs {
 		if !file.General {
 			b.programs = append(b.programs, file)

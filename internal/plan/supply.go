@@ -38,8 +38,10 @@ func (s Situation) Driver(vendor request.Vendor) *discover.Driver {
 // Supply is the host's answer to a request, whatever the image.
 type Supply struct {
 	Situation
-	GPUs      []discover.GPU
-	Nodes     []discover.File
+	GPUs  []discover.GPU
+	Nodes []discover.File
+	// Devices are the nodes that the container may open, less those that need no rule.
+	Devices   []Device
 	Libraries []discover.File
 	Programs  []discover.File
 	// Data holds the manifests too.
@@ -70,6 +72,7 @@ func Choose(situation Situation) (*Supply, error) {
 		}
 	}
 	s.Nodes = s.NodesFor(gpus)
+	s.Devices = s.devices()
 	return s, nil
 }
 
@@ -91,6 +94,7 @@ func (s *Supply) addFiles(driver *discover.Driver) error {
 			s.Lacking = append(s.Lacking, missing)
 		}
 	}
+	s.Libraries = slices.Grow(s.Libraries, len(driver.Files))
 	for _, file := range driver.Files {
 		list := &s.Data
 		switch file.Kind {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpu-hook/gpu-hook/internal/discover"
+	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/request"
 )
@@ -39,6 +40,19 @@ func (s *Supply) Wanted() image.Wanted {
 	}
 	for _, node := range s.Nodes {
 		w.Paths = append(append(w.Paths, node.Name), node.Paths...)
+	}
+	return w
+}
+
+// Likely guesses at Wanted, before the host has been looked at.
+func Likely() image.Wanted {
+	w := image.Wanted{Arch: elfinfo.Native()}
+	for _, file := range discover.Typical() {
+		if file.Kind == discover.Program {
+			w.Programs = append(w.Programs, file.Name)
+		} else {
+			wantLibrary(&w, file)
+		}
 	}
 	return w
 }

@@ -22,7 +22,7 @@ static int changes(const struct __ptrace_syscall_info *call)
 		return (call->entry.args[2] & O_CREAT) != 0;
 	case SYS_write:
 		return call->entry.args[2] != 8; /* not Go's runtime, waking itself */
-	case SYS_setns: case SYS_mount: case SYS_mkdirat: case SYS_mknodat: case SYS_symlinkat:
+	case SYS_mount: case SYS_mkdirat: case SYS_mknodat: case SYS_symlinkat:
 	case SYS_renameat: case SYS_renameat2: case SYS_bpf:
 		return 1;
 	}

@@ -21,7 +21,7 @@ func (in *installer) installDocker() error {
 		in.ownLink(path.Join(linkFolder, engine.DockerHookName), in.Program.Path)
 	}
 	err := in.editDocker(func(config *jsontree.Node, currentDefault string) {
-		config.At("runtimes", runtimeName, "path").Set(wrapperPath(in.Runtime))
+		config.At("runtimes").Key(runtimeName).At("path").Set(wrapperPath(in.Runtime))
 		switch {
 		case currentDefault == runtimeName:
 			in.Default, in.record.PreviousDefault = true, in.earlier.PreviousDefault
@@ -49,7 +49,7 @@ func (in *installer) otherDockerHook() string {
 
 func (in *installer) uninstallDocker() error {
 	err := in.editDocker(func(config *jsontree.Node, currentDefault string) {
-		if config.At("runtimes", runtimeName).Delete(); config.At("runtimes").Empty() {
+		if config.At("runtimes").Key(runtimeName).Delete(); config.At("runtimes").Empty() {
 			config.At("runtimes").Delete()
 		}
 		if currentDefault == runtimeName {
@@ -76,7 +76,6 @@ func (in *installer) editDocker(edit func(config *jsontree.Node, currentDefault 
 	if err != nil {
 		return in.doesNotParse(dockerConfig, err)
 	}
-	unedited.At("runtimes", runtimeName, "path") // so that its keys sort alike
 	before, _ := unedited.Encode("  ")
 	in.record.CreatedConfig = in.record.CreatedConfig || text == nil
 	switch {

@@ -62,7 +62,7 @@ func (c *Changes) faults(name string, r record) (faults []string) {
 	case "docker":
 		text, _ := c.read(dockerConfig)
 		wrapper := ""
-		if jsontree.Parse(text).At("runtimes", runtimeName, "path").Get(&wrapper); wrapper == "" {
+		if jsontree.Parse(text).At("runtimes").Key(runtimeName).At("path").Get(&wrapper); wrapper == "" {
 			faults = append(faults, dockerConfig+" has no runtime "+runtimeName)
 		}
 	case "containerd":

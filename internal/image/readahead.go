@@ -1,0 +1,44 @@
+package image
+
+import (
+	"errors"
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+// ReadAhead begins a survey while the host is still being looked at. A wrong
+// guess costs time, and changes none of the facts that Survey returns.
+func (r *Root) ReadAhead(likely Wanted) {
+	s := r.newSurvey()
+	s.readLoader(likely.Arch)
+	r.begun, s.free = s, map[*Handle][]string{}
+
+	// The guesses have a budget and errors of their own.
+	guess := survey{root: r, handles: s.handles, lookups: maxLookups - maxGuesses, err: s.err}
+	try := func(folder string, names ...string) {
+		h := guess.open(folder)
+		for _, name := range names {
+			if h == nil || !guess.spend(1) {
+				return
+			}
+			if found, err := r.child(h, name); err == nil {
+				found.Close()
+			} else if errors.Is(err, unix.ENOENT) {
+				s.free[h] = append(s.free[h], name)
+			}
+		}
+	}
+	for _, folder := range guess.programFolders() {
+		try(folder, likely.Programs...)
+	}
+	for _, folder := range append(s.ahead, searchFolder{path: s.facts.SystemFolder}) {
+		try(folder.path, likely.Libraries...)
+	}
+	for _, containerPath := range likely.Paths {
+		try(path.Dir(containerPath), path.Base(containerPath))
+	}
+}
+
+// maxGuesses take about as long as a look at the host.
+const maxGuesses = 200
