@@ -41,7 +41,7 @@ func TestOnlyTheRequestedGPUsCanBeOpened(t *testing.T) {
 	onEachRuntime(t, func(s *scene) {
 		// The minors in PCI order are 2, 0, 1.
 		for request, minors := range map[string]string{
-			"all": "0,1,2", "none": "", "0": "2", "1,2": "0,1",
+			"all": "0,1,2", "none": "", "0": "2", "1,2": "0,1", "0,1": "0,2", "0,2": "1,2",
 			testbed.UUID(1): "1", testbed.PCI(1): "0",
 		} {
 			s.want(request+": "+s.openable(s.plain().Ask(request)), request+": "+minors)
