@@ -52,7 +52,8 @@ func (s *scene) layered() (undo func()) {
 	s.Overlay(layered.Root, base.Root)
 	s.image = layered
 	return func() {
-		testbed.Must(s, unix.Unmount(layered.Root, 0))
+		// Another test's child holds a copy of our open files until it has run its program.
+		testbed.Must(s, unix.Unmount(layered.Root, unix.MNT_DETACH))
 		s.image = base
 	}
 }

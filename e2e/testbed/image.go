@@ -121,7 +121,7 @@ func (b *Bed) LargeLayers() []string {
 		}
 		image.Ldconfig()
 	}
-	Must(b, unix.Unmount(image.Root, 0))
+	Must(b, unix.Unmount(image.Root, unix.MNT_DETACH))
 	return []string{upper.Root, "/"}
 }
 
