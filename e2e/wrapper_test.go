@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -77,6 +78,41 @@ func TestTheWrapperLeavesAllElseAlone(t *testing.T) {
 	check()
 	s.want(testbed.Finish(command).OK(s), "CUDA sees 3 GPUs")
 	s.contains(c.Bundle.Read("config.json"), `"fieldOfTheFuture":18446744073709551615`)
+}
+
+// Any user of the host may own the MPS folder, and a runtime would follow a link there.
+func TestTheRuntimeIsNeverGivenTheMPSFolder(t *testing.T) {
+	s := newScene(t)
+	s.listen("/srv/mps/control")
+	s.runtime = s.wrapper()
+	machine, tools, canary := testbed.Tree{T: s, Root: "/"}, s.Tree("tools"), s.canary()
+	s.Overlay("/etc", "/etc")
+	machine.Write("/etc/gpu-hook/config.toml", "mps_folder = \""+s.host.Path("/srv/mps")+"\"")
+	const script = "ls /tmp/nvidia-mps/ 2>/dev/null || echo absent"
+	c := s.plain().WithoutHook().Setenv("NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_MPS=enabled")
+	s.want(c.Sh(script), "control")
+	c.Spec = s.savedSpec(c)
+	s.want(c.Setenv("NVIDIA_MPS=").Sh(script), "absent")
+
+	for _, form := range []string{"--mounts", "--mounts=false"} {
+		s.contains(testbed.Run(s.Hook, "cdi", "--capabilities", "mps", form).Stderr, "cannot give mps")
+	}
+
+	tools.Write("runc", fmt.Sprintf("#!/bin/sh\nrm -r %s && ln -s %s %[1]s && exec %[3]s \"$@\"\n", s.host.Path("/srv/mps"), canary.Root, testbed.Find(s, "runc")))
+	command := c.Setenv("NVIDIA_MPS=enabled").Command("sh", "-c", script)
+	command.Env = []string{"PATH=" + tools.Root + ":/usr/bin:/bin"}
+	result := testbed.Finish(command)
+	s.want(result.Stdout, "")
+	s.contains(result.Stderr, "it is a link")
+}
+
+func TestCDIGivesAnExtrasFiles(t *testing.T) {
+	s := newScene(t)
+	s.host.Node("/dev/nvidia-fs0", 500, 0)
+	s.host.Write("/etc/cufile.json", "the host's")
+	specsFolder := s.Tree("cdi")
+	s.cli("cdi", "--capabilities", "gds", "--output", specsFolder.Root).OK(s)
+	s.want(s.plain().UseCDI(specsFolder, "nvidia.com/gpu=0").Sh("probe open /dev/nvidia-fs0; cat /etc/cufile.json"), "allowed", "the host's")
 }
 
 func TestRootlessRuntimes(t *testing.T) {

@@ -44,7 +44,7 @@ func run(args []string) error {
 		return ldconfig(args[1:])
 	}
 	// Setting the command line up takes a twentieth of a start, so the usual two calls skip it.
-	if devicesOnly := slices.Equal(args[1:], []string{"prestart", "--" + devicesOnlyFlag}); devicesOnly || slices.Equal(args[1:], []string{"prestart"}) {
+	if devicesOnly := slices.Equal(args[1:], []string{"prestart", "--" + engine.DevicesOnlyFlag}); devicesOnly || slices.Equal(args[1:], []string{"prestart"}) {
 		logrus.SetOutput(io.Discard)
 		return showToCaller(prestart(options{}, devicesOnly))
 	}

@@ -27,14 +27,12 @@ func prestartCommand() *cli.Command {
 		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
 			"container's state on standard input; a rootless one at createContainer. In config.json:\n\n" +
 			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
-		Flags: []cli.Flag{&cli.BoolFlag{Name: devicesOnlyFlag, Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true}},
+		Flags: []cli.Flag{&cli.BoolFlag{Name: engine.DevicesOnlyFlag, Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true}},
 		Action: action(0, 0, func(c *cli.Context, _ []string) error {
-			return showToCaller(prestart(optionsOf(c), c.Bool(devicesOnlyFlag)))
+			return showToCaller(prestart(optionsOf(c), c.Bool(engine.DevicesOnlyFlag)))
 		}),
 	}
 }
-
-const devicesOnlyFlag = "devices-only"
 
 func prestart(settings options, devicesOnly bool) error {
 	state, err := request.ReadState(os.Stdin)

@@ -28,6 +28,10 @@ type CDISpecs map[request.Vendor][]byte
 // numbers, and no library, so neither a driver upgrade nor a module reload makes
 // it stale. withMounts names the files instead of the hook.
 func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts bool) ([]byte, error) {
+	if at := slices.IndexFunc(supply.Data, func(f discover.File) bool { return f.Writable }); at >= 0 {
+		return nil, fmt.Errorf("a CDI spec cannot give %s, because the owner of %q could turn it into a link; leave that out, or use the wrapper or the hook file",
+			supply.Data[at].Capabilities&supply.Request.Capabilities, supply.Data[at].HostPath)
+	}
 	spec := cdi.Spec{Kind: CDIKind(vendor)}
 	// The nodes are the request. "void" keeps a privileged container's variable,
 	// and NVIDIA's runtime, from adding to it.
@@ -78,8 +82,11 @@ func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts
 		if capabilities := supply.Request.Capabilities; capabilities != request.DefaultCapabilities {
 			spec.ContainerEdits.Env = []string{request.CapabilitiesVariable + "=" + capabilities.String()}
 		}
+		for _, file := range supply.ExtraFiles() {
+			spec.ContainerEdits.Mounts = append(spec.ContainerEdits.Mounts, cdiMount(file, file.Name))
+		}
 		// An image can set variables, and in old Podman annotations, so they may not add GPUs.
-		hook := program.Hook("prestart", "--devices-only")
+		hook := program.Hook("prestart", "--"+DevicesOnlyFlag)
 		spec.ContainerEdits.Hooks = []*cdi.Hook{{HookName: string(configs.CreateRuntime), Path: hook.Path, Args: hook.Args, Env: hook.Env, Timeout: hook.Timeout}}
 	}
 	var err error
@@ -90,11 +97,15 @@ func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts
 	return append(text, '\n'), err
 }
 
+func cdiMount(file discover.File, containerPath string) *cdi.Mount {
+	return &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: plan.OptionsFor(file)}
+}
+
 // cdiMounts has no cache to help it, so each library goes, under the names that
 // programs ask for, into the default folders of both Debian and RHEL.
 func cdiMounts(supply *plan.Supply) (mounts []*cdi.Mount) {
 	add := func(file discover.File, containerPath string) {
-		mounts = append(mounts, &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: plan.OptionsFor(file)})
+		mounts = append(mounts, cdiMount(file, containerPath))
 	}
 	for _, library := range supply.DriverLibraries() {
 		for _, name := range library.LoaderNames() {

@@ -21,6 +21,9 @@ const (
 	WrapperPrefix = "gpu-hook-"
 )
 
+// DevicesOnlyFlag makes the hook give only the GPUs whose nodes are in the spec.
+const DevicesOnlyFlag = "devices-only"
+
 // Program is how an engine runs gpu-hook.
 type Program struct {
 	Path string

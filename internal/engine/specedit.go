@@ -25,6 +25,9 @@ type added struct {
 	Nodes  []string      `json:"nodes,omitempty"`
 	Rules  []plan.Device `json:"rules,omitempty"`
 	Groups []uint32      `json:"groups,omitempty"`
+	// Capabilities is the annotation as it was set, if it was.
+	Capabilities       string `json:"capabilities,omitempty"`
+	CapabilitiesBefore string `json:"capabilitiesBefore,omitempty"`
 }
 
 // AddDevices puts the supply's nodes in the spec. The runtime then tells systemd
@@ -52,11 +55,10 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 		}
 	}
 	// Once its nodes are in the spec, the hook takes no extras from a container's variables.
-	for _, file := range supply.Data {
-		if file.Capabilities.HasAny(request.Extras) && !spec.HasNode(file.Name) {
-			record.Nodes = append(record.Nodes, file.Name)
-			mounts = append(mounts, specs.Mount{Destination: file.Name, Source: file.HostPath, Type: "bind", Options: plan.OptionsFor(file)})
-		}
+	// Their files are still the hook's to bind, because a runtime would follow a link.
+	if len(supply.ExtraFiles()) > 0 {
+		record.Capabilities, record.CapabilitiesBefore = supply.Request.Capabilities.String(), spec.Annotations[request.CapabilitiesAnnotation]
+		config.At("annotations").Key(request.CapabilitiesAnnotation).Set(record.Capabilities)
 	}
 	var rules []specs.LinuxDeviceCgroup
 	for _, d := range supply.Devices {
@@ -80,19 +82,25 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 
 func needsGroup(node discover.File) bool { return !node.OpenToAll() && node.GID != 0 }
 
-// UndoDevices takes out what an earlier AddDevices put in. It can only take access away.
+// UndoDevices takes out what an earlier AddDevices put in. It gives nothing that an annotation could not.
 func UndoDevices(config *jsontree.Node, spec *request.Spec) {
 	var record added
 	_ = json.Unmarshal([]byte(spec.Annotations[AddedAnnotation]), &record) // a damaged one names nothing
 	ours := func(node string) bool { return slices.Contains(record.Nodes, node) }
 	jsontree.Remove(config.At("mounts"), func(m specs.Mount) bool {
-		return ours(m.Destination) && plan.AreOwnOptions(m.Options)
+		// No engine writes the options so.
+		return ours(m.Destination) && slices.Equal(m.Options, plan.OptionsFor(discover.File{Kind: discover.Device}))
 	})
 	jsontree.Remove(config.At("linux", "devices"), func(d specs.LinuxDevice) bool { return ours(d.Path) })
 	jsontree.Remove(config.At("linux", "resources", "devices"), func(rule specs.LinuxDeviceCgroup) bool {
 		return rule.Allow && slices.ContainsFunc(record.Rules, func(d plan.Device) bool { return request.RuleNames(rule, d.Major, d.Minor) })
 	})
 	jsontree.Remove(config.At("process", "user", "additionalGids"), func(gid uint32) bool { return slices.Contains(record.Groups, gid) })
+	if capabilities := config.At("annotations").Key(request.CapabilitiesAnnotation); record.Capabilities == spec.Annotations[request.CapabilitiesAnnotation] {
+		if capabilities.Delete(); record.CapabilitiesBefore != "" {
+			capabilities.Set(record.CapabilitiesBefore)
+		}
+	}
 	config.At("annotations").Key(AddedAnnotation).Delete()
 }
 

@@ -40,20 +40,12 @@ type coverKey struct {
 	hardLink string
 }
 
-// OptionsFor gives a file's mount flags in a spec's words.
+// OptionsFor gives a file's mount flags in a spec's words. A writable folder is never in a spec.
 func OptionsFor(file discover.File) []string {
-	switch {
-	case file.Kind == discover.Device:
+	if file.Kind == discover.Device {
 		return []string{"bind", "nosuid", "noexec"}
-	case file.Writable:
-		return []string{"bind", "nosuid", "nodev"}
 	}
 	return []string{"bind", "nosuid", "nodev", "ro"}
-}
-
-// AreOwnOptions reports whether OptionsFor could have given these. No engine writes them so.
-func AreOwnOptions(options []string) bool {
-	return slices.ContainsFunc([]discover.File{{Kind: discover.Device}, {Writable: true}, {}}, func(f discover.File) bool { return slices.Equal(options, OptionsFor(f)) })
 }
 
 func newBuilder(supply *Supply, facts *image.Facts) *builder {
