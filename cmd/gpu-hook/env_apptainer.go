@@ -11,12 +11,13 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpu-hook/gpu-hook/internal/engine"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // startupScript first does what Apptainer would have done for a bare root, had
 // this script not made its folder exist.
 const startupScript = `if ! test -f /.singularity.d/env/99-base.sh; then
-	export PATH="${PATH:-/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin}"
+	export PATH="${PATH:-` + request.UsualPath + `}"
 	if test -f /environment; then . /environment; fi
 	. /.inject-apptainer-env.sh
 fi

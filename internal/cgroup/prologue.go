@@ -29,7 +29,7 @@ func prologue(devices []plan.Device) (code []byte) {
 		readWrite uint32 = (unix.BPF_DEVCG_ACC_READ | unix.BPF_DEVCG_ACC_WRITE) << 16
 		perRun           = 6
 	)
-	// This writes a struct bpf_insn. Linking cilium/ebpf's assembler for it would slow every start.
+	// emit writes a struct bpf_insn. Linking cilium/ebpf's assembler for it would slow every start.
 	emit := func(operation, to, from byte, offset int, constant uint32) {
 		registers := from<<4 | to
 		if bigEndian := binary.NativeEndian.Uint16([]byte{0, 1}) == 1; bigEndian {

@@ -2,7 +2,7 @@ package elfinfo
 
 import "strings"
 
-// SearchPath splits an RPATH, a RUNPATH or LD_LIBRARY_PATH as glibc does, for a
+// SearchPath splits an RPATH or a RUNPATH as glibc does, for a
 // file in the folder origin. An empty item is the working folder. Items with
 // $LIB or $PLATFORM are left out, because each loader has its own values.
 func SearchPath(list, origin string) (folders []string) {
@@ -19,6 +19,11 @@ func SearchPath(list, origin string) (folders []string) {
 		}
 	}
 	return folders
+}
+
+// VariablePath is SearchPath for LD_LIBRARY_PATH, which may also have semicolons.
+func VariablePath(list, origin string) []string {
+	return SearchPath(strings.ReplaceAll(list, ";", ":"), origin)
 }
 
 // IsMusl reports whether an interpreter is musl's.

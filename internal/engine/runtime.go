@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // RuntimeCall is what a wrapper needs to know of a call to runc or crun.
@@ -57,7 +59,7 @@ func ParseRuntimeCall(args []string) RuntimeCall {
 // FindRuntime looks on the engine's PATH, which Podman may leave empty, and then
 // in the usual places.
 func FindRuntime(name string) (string, error) {
-	for _, folder := range filepath.SplitList(os.Getenv("PATH") + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin") {
+	for _, folder := range filepath.SplitList(os.Getenv("PATH") + ":" + request.UsualPath) {
 		if file := filepath.Join(folder, name); filepath.IsAbs(file) && unix.Access(file, unix.X_OK) == nil && !isThisProgram(file) {
 			return file, nil
 		}

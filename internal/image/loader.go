@@ -77,16 +77,17 @@ func (s *survey) readLoader(arch elfinfo.Arch) {
 		logrus.Debugf("the container's program tells nothing: %v", err)
 		program = &Program{Path: "/", File: new(elfinfo.File)}
 	}
-	add := func(via, list string) {
-		for _, folder := range s.folderList(via, elfinfo.SearchPath(list, path.Dir(program.Path))) {
+	add := func(via string, folders []string) {
+		for _, folder := range s.folderList(via, folders) {
 			s.ahead = append(s.ahead, searchFolder{folder, via})
 		}
 	}
+	origin := path.Dir(program.Path)
 	if program.RunPath == "" {
-		add("the program's RPATH", program.RPath)
+		add("the program's RPATH", elfinfo.SearchPath(program.RPath, origin))
 	}
-	add("LD_LIBRARY_PATH", strings.ReplaceAll(s.root.spec.Getenv("LD_LIBRARY_PATH"), ";", ":"))
-	add("the program's RUNPATH", program.RunPath)
+	add("LD_LIBRARY_PATH", elfinfo.VariablePath(s.root.spec.Getenv("LD_LIBRARY_PATH"), origin))
+	add("the program's RUNPATH", elfinfo.SearchPath(program.RunPath, origin))
 
 	// Nix and Gentoo Prefix build glibc to read the cache under its own prefix.
 	if prefix := path.Dir(path.Dir(program.Interpreter)); len(prefix) > len("/usr") && path.IsAbs(prefix) && cost(prefix) < maxDepth &&

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpu-hook/gpu-hook/internal/elfinfo"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 )
 
 // Program is the ELF file that a command line ends up running.
@@ -91,7 +92,7 @@ func (r *Root) lookPath(name string) *Handle {
 }
 
 func (r *Root) searchPath() string {
-	return cmp.Or(r.spec.Getenv("PATH"), "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin")
+	return cmp.Or(r.spec.Getenv("PATH"), request.UsualPath)
 }
 
 // absolute leaves ".." alone, because after a link only the kernel can resolve it.

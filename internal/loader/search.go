@@ -71,7 +71,7 @@ func (p *Process) Candidates(name string, by *Load) (all []Candidate) {
 	own := func(l *Load, tag, list string) {
 		add("the "+tag+" of "+path.Base(l.Name), elfinfo.SearchPath(list, l.Path[:strings.LastIndexByte(l.Path, '/')]))
 	}
-	variable := elfinfo.SearchPath(strings.ReplaceAll(p.system.Getenv("LD_LIBRARY_PATH"), ";", ":"), path.Dir(p.Loads[0].Path))
+	variable := elfinfo.VariablePath(p.system.Getenv("LD_LIBRARY_PATH"), path.Dir(p.Loads[0].Path))
 
 	if p.rules.musl {
 		add("LD_LIBRARY_PATH", variable)

@@ -140,6 +140,9 @@ func IsBind(m specs.Mount) bool {
 	return m.Type == "bind" || slices.Contains(m.Options, "bind") || slices.Contains(m.Options, "rbind")
 }
 
+// UsualPath is the PATH of a container, or of a daemon, that was given none.
+const UsualPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // Getenv returns a variable of the container. Docker appends its own after the
 // image's, so the last one counts.
 func (s *Spec) Getenv(name string) string {

@@ -3,12 +3,14 @@ package setup
 import (
 	"os/exec"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"syscall"
 
 	hooks "github.com/gpu-hook/gpu-hook/hooks.d"
 	"github.com/gpu-hook/gpu-hook/internal/jsontree"
+	"github.com/gpu-hook/gpu-hook/internal/request"
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
@@ -136,4 +138,4 @@ func (c *Changes) findProgram(name string) string {
 	return ""
 }
 
-var daemonPath = []string{"/usr/local/sbin", linkFolder, "/usr/sbin", "/usr/bin", "/sbin", "/bin"}
+var daemonPath = filepath.SplitList(request.UsualPath)
