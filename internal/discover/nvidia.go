@@ -18,11 +18,15 @@ const nvidiaGPUs = "/proc/driver/nvidia/gpus/"
 const PrepareFix = "run `gpu-hook prepare` on the host, as gpu-hook-prepare.service does at boot"
 
 func (h *Host) nvidia(query Query) (*Driver, error) {
-	// The module takes 0.2 ms to describe each GPU.
 	var gpus []GPU
 	var gpusErr error
 	var described sync.WaitGroup
-	described.Go(func() { gpus, gpusErr = h.nvidiaGPUs(query.Capabilities) })
+	// The module takes 0.2 ms to describe each GPU. Only a search for libraries is worth a second thread.
+	if describe := func() { gpus, gpusErr = h.nvidiaGPUs(query.Capabilities) }; query.NodesOnly {
+		describe()
+	} else {
+		described.Go(describe)
+	}
 
 	entries, err := h.entriesFor(request.NVIDIA, "nvidia")
 	if err != nil {
