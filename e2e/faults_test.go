@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -136,6 +137,26 @@ func TestADriverUpgradeInMidStart(t *testing.T) {
 			t.Fatal("the upgrade never ran")
 		}
 	}
+}
+
+func TestASlowHostHoldsUpNoOtherStartOnTheRoot(t *testing.T) {
+	s := newScene(t)
+	slow := s.Host(0)
+	const module = "/sys/module/nvidia/version"
+	slow.Remove(module)
+	testbed.Must(s, unix.Mkfifo(slow.Path(module), 0o644))
+	var stalled sync.WaitGroup
+	c := s.Container(slow, s.image).Ask("all")
+	s.Go(&stalled, func() { s.want(c.Sh("cuda-app"), "CUDA sees 1 GPUs") })
+	defer stalled.Wait()
+
+	// This returns once that start is reading the host.
+	pipe, err := os.OpenFile(slow.Path(module), os.O_WRONLY, 0)
+	testbed.Must(s, err)
+	defer pipe.Close()
+	_, err = pipe.WriteString(version)
+	testbed.Must(s, err)
+	s.want(s.gpu().Sh("cuda-app"), "CUDA sees 3 GPUs")
 }
 
 func TestTheHookRunsTwiceAndTheContainerRestarts(t *testing.T) {

@@ -94,9 +94,11 @@ func TestTheRuntimeIsNeverGivenTheMPSFolder(t *testing.T) {
 	c.Spec = s.savedSpec(c)
 	s.want(c.Setenv("NVIDIA_MPS=").Sh(script), "absent")
 
-	for _, form := range []string{"--mounts", "--mounts=false"} {
-		s.contains(testbed.Run(s.Hook, "cdi", "--capabilities", "mps", form).Stderr, "cannot give mps")
-	}
+	s.contains(testbed.Run(s.Hook, "cdi", "--capabilities", "mps", "--mounts").Stderr, "cannot give the writable", "/srv/mps")
+	specsFolder := s.Tree("cdi")
+	testbed.Run(s.Hook, "cdi", "--output", specsFolder.Root).OK(s)
+	s.want(s.plain().UseCDI(specsFolder, "nvidia.com/gpu=0").Annotate("gpu-hook.capabilities", "mps").Sh(script), "control")
+	s.refused(s.plain().WithoutHook().Ask("0").Annotate("gpu-hook.capabilities", "mps").Volume(s.Tree("tmp").Root, "/tmp"), "make that name in the volume")
 
 	tools.Write("runc", fmt.Sprintf("#!/bin/sh\nrm -r %s && ln -s %s %[1]s && exec %[3]s \"$@\"\n", s.host.Path("/srv/mps"), canary.Root, testbed.Find(s, "runc")))
 	command := c.Setenv("NVIDIA_MPS=enabled").Command("sh", "-c", script)
@@ -110,9 +112,18 @@ func TestCDIGivesAnExtrasFiles(t *testing.T) {
 	s := newScene(t)
 	s.host.Node("/dev/nvidia-fs0", 500, 0)
 	s.host.Write("/etc/cufile.json", "the host's")
+	s.listen("/tmp/nvidia-mps/control")
 	specsFolder := s.Tree("cdi")
-	s.cli("cdi", "--capabilities", "gds", "--output", specsFolder.Root).OK(s)
-	s.want(s.plain().UseCDI(specsFolder, "nvidia.com/gpu=0").Sh("probe open /dev/nvidia-fs0; cat /etc/cufile.json"), "allowed", "the host's")
+	s.cli("cdi", "--capabilities", "gds,mps", "--output", specsFolder.Root).OK(s)
+	const script = "probe open /dev/nvidia-fs0; ls /tmp/nvidia-mps/; cat /etc/cufile.json 2>/dev/null || echo absent"
+	squashed := s.plain().UseCDI(specsFolder, "nvidia.com/gpu=0")
+	squashed.Root.Path = s.Squash(s.image).Root
+	s.want(squashed.Sh(script), "allowed", "control", "the host's")
+	s.want(s.plain().UseCDI(specsFolder, "nvidia.com/gpu=0").Sh(script), "allowed", "control", "the host's")
+
+	// The file is optional, and left no mount point behind.
+	s.host.Remove("/etc/cufile.json")
+	s.want(s.plain().UseCDI(specsFolder, "nvidia.com/gpu=0").Sh(script), "allowed", "control", "absent")
 }
 
 func TestRootlessRuntimes(t *testing.T) {

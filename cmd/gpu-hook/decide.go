@@ -26,6 +26,8 @@ type options struct {
 	// allVendors and sliceUUIDs ask for more than the request needs.
 	allVendors, sliceUUIDs bool
 	trust                  request.Trust
+	// extras are added to any request.
+	extras request.Capabilities
 }
 
 func optionsOf(c *cli.Context) options {
@@ -91,6 +93,7 @@ func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, er
 	if engine.OtherTool(spec) != "" {
 		wanted.LeaveOutNVIDIA()
 	}
+	wanted.Capabilities |= o.extras
 	logrus.Debugf("request: %+v", *wanted)
 	situation, err := o.survey(host, spec, wanted)
 	if err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 
 	"github.com/moby/sys/userns"
 	"github.com/opencontainers/runc/libcontainer/configs"
@@ -27,9 +29,17 @@ func prestartCommand() *cli.Command {
 		Description: "An OCI runtime calls this at the prestart or createRuntime stage, with the\n" +
 			"container's state on standard input; a rootless one at createContainer. In config.json:\n\n" +
 			`  "hooks": {"prestart": [{"path": "/usr/bin/gpu-hook", "args": ["gpu-hook", "prestart"]}]}`,
-		Flags: []cli.Flag{&cli.BoolFlag{Name: engine.DevicesOnlyFlag, Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true}},
+		Flags: []cli.Flag{
+			&cli.BoolFlag{Name: engine.DevicesOnlyFlag, Usage: "give only the GPUs whose nodes are in the spec", DisableDefaultText: true},
+			&cli.StringSliceFlag{Name: engine.ExtrasFlag, Usage: "add a `LIST` of capabilities such as gds, whatever the container asks"},
+		},
 		Action: action(0, 0, func(c *cli.Context, _ []string) error {
-			return showToCaller(prestart(optionsOf(c), c.Bool(engine.DevicesOnlyFlag)))
+			settings := optionsOf(c)
+			var err error
+			if settings.extras, err = request.ParseCapabilities(strings.Join(c.StringSlice(engine.ExtrasFlag), ",")); err == nil {
+				err = prestart(settings, c.Bool(engine.DevicesOnlyFlag))
+			}
+			return showToCaller(err)
 		}),
 	}
 }
@@ -100,11 +110,12 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan
 		return err
 	}
 	defer root.Close()
+	root.ReadAhead(plan.Likely())
+	supply := await(supplied, root)
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	root.ReadAhead(plan.Likely())
-	p, err := planFor(root, <-supplied)
+	p, err := planFor(root, supply)
 	if err != nil {
 		return err
 	}
@@ -112,4 +123,18 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan
 		logrus.Warn(warning)
 	}
 	return mount.Apply(root, p)
+}
+
+// await does not let a slow look at the host hold up other starts on the same root.
+func await(supplied <-chan *plan.Supply, root *image.Root) *plan.Supply {
+	if len(supplied) > 0 {
+		return <-supplied // and spare the timer
+	}
+	select {
+	case supply := <-supplied:
+		return supply
+	case <-time.After(20 * time.Millisecond):
+		root.Unlock()
+		return <-supplied
+	}
 }

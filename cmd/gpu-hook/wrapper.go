@@ -64,14 +64,17 @@ func editBundle(call engine.RuntimeCall) error {
 			return err
 		}
 		config = jsontree.Parse(spec.Source)
-		engine.AddDevices(config, supply, cgroup.Rootless())
 		engine.AddHook(config, spec, program)
+		engine.AddDevices(config, supply, cgroup.Rootless())
 	}
 	edited, err := config.Encode("")
-	if err == nil && !bytes.Equal(edited, original) {
-		err = atomicfile.Write(call.Config, edited)
-	}
 	if err != nil {
+		return fmt.Errorf("edit %q: %w; correct it", call.Config, err)
+	}
+	if bytes.Equal(edited, original) {
+		return nil
+	}
+	if err := atomicfile.Write(call.Config, edited); err != nil {
 		return fmt.Errorf("add the GPUs to the spec: %w; make the bundle writable, or list gpu-hook under hooks in it", err)
 	}
 	return nil

@@ -105,6 +105,8 @@ type File struct {
 	Capabilities request.Capabilities `json:"capabilities,omitempty"`
 	// NeededBy names the library that brought this one in, if no list did.
 	NeededBy string `json:"neededBy,omitempty"`
+	// Required means that a start fails without it.
+	Required bool `json:"-"`
 	// Paths are further places where programs expect it. {lib} stands for the
 	// image's library folder.
 	Paths []string `json:"paths,omitempty"`

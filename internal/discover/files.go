@@ -116,7 +116,7 @@ func (s *search) add(file File, name string) {
 		}
 		if kept.Capabilities |= e.capabilities; e.capabilities.HasAny(s.capabilities) {
 			kept.Aliases, kept.Paths = append(kept.Aliases, e.aliases...), append(kept.Paths, e.paths...)
-			kept.Preload = kept.Preload || e.preload
+			kept.Preload, kept.Required = kept.Preload || e.preload, kept.Required || e.required
 		}
 		if e.linkName != "" {
 			kept.LinkName = e.linkName

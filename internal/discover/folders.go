@@ -69,7 +69,7 @@ func (s *search) libraryFolders() *libraryFolders {
 
 // scanCache forgives a damaged cache: it only adds places to look.
 func (t tree) scanCache(visit func(ldcache.Entry)) {
-	data, err := inode.MapFile(t.path(ldcache.Path))
+	data, err := t.readFile(ldcache.Path)
 	if err == nil {
 		err = ldcache.Scan(data, visit)
 	}

@@ -28,9 +28,8 @@ type CDISpecs map[request.Vendor][]byte
 // numbers, and no library, so neither a driver upgrade nor a module reload makes
 // it stale. withMounts names the files instead of the hook.
 func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts bool) ([]byte, error) {
-	if at := slices.IndexFunc(supply.Data, func(f discover.File) bool { return f.Writable }); at >= 0 {
-		return nil, fmt.Errorf("a CDI spec cannot give %s, because the owner of %q could turn it into a link; leave that out, or use the wrapper or the hook file",
-			supply.Data[at].Capabilities&supply.Request.Capabilities, supply.Data[at].HostPath)
+	if at := slices.IndexFunc(supply.Data, func(f discover.File) bool { return f.Writable }); at >= 0 && withMounts {
+		return nil, fmt.Errorf("a mount cannot give the writable %q, because its owner could turn it into a link; leave out --mounts, or the capability that lists it", supply.Data[at].HostPath)
 	}
 	spec := cdi.Spec{Kind: CDIKind(vendor)}
 	// The nodes are the request. "void" keeps a privileged container's variable,
@@ -82,11 +81,8 @@ func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts
 		if capabilities := supply.Request.Capabilities; capabilities != request.DefaultCapabilities {
 			spec.ContainerEdits.Env = []string{request.CapabilitiesVariable + "=" + capabilities.String()}
 		}
-		for _, file := range supply.ExtraFiles() {
-			spec.ContainerEdits.Mounts = append(spec.ContainerEdits.Mounts, cdiMount(file, file.Name))
-		}
 		// An image can set variables, and in old Podman annotations, so they may not add GPUs.
-		hook := program.Hook("prestart", "--"+DevicesOnlyFlag)
+		hook := program.Hook(append([]string{"prestart", "--" + DevicesOnlyFlag}, extrasArgs(supply.Request)...)...)
 		spec.ContainerEdits.Hooks = []*cdi.Hook{{HookName: string(configs.CreateRuntime), Path: hook.Path, Args: hook.Args, Env: hook.Env, Timeout: hook.Timeout}}
 	}
 	var err error
@@ -97,15 +93,11 @@ func CDI(vendor request.Vendor, supply *plan.Supply, program Program, withMounts
 	return append(text, '\n'), err
 }
 
-func cdiMount(file discover.File, containerPath string) *cdi.Mount {
-	return &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: plan.OptionsFor(file)}
-}
-
 // cdiMounts has no cache to help it, so each library goes, under the names that
 // programs ask for, into the default folders of both Debian and RHEL.
 func cdiMounts(supply *plan.Supply) (mounts []*cdi.Mount) {
 	add := func(file discover.File, containerPath string) {
-		mounts = append(mounts, cdiMount(file, containerPath))
+		mounts = append(mounts, &cdi.Mount{HostPath: file.HostPath, ContainerPath: containerPath, Options: plan.OptionsFor(file)})
 	}
 	for _, library := range supply.DriverLibraries() {
 		for _, name := range library.LoaderNames() {

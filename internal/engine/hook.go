@@ -21,8 +21,25 @@ const (
 	WrapperPrefix = "gpu-hook-"
 )
 
-// DevicesOnlyFlag makes the hook give only the GPUs whose nodes are in the spec.
-const DevicesOnlyFlag = "devices-only"
+// The hook's flags that an engine's files name.
+const (
+	// DevicesOnlyFlag makes it give only the GPUs whose nodes are in the spec.
+	DevicesOnlyFlag = "devices-only"
+	// ExtrasFlag tells it of extras, which it no longer takes from a container's
+	// words once the nodes are in the spec.
+	ExtrasFlag = "extras"
+)
+
+// extrasArgs leave an extra's files to the hook. A runtime would follow a link in
+// their place, fail where one is gone, and leave mount points in the image.
+func extrasArgs(wanted *request.Request) []string {
+	// These two have only nodes, and a check on the container that the flag would skip.
+	extras := wanted.Capabilities & request.Extras &^ (request.MIGConfig | request.MIGMonitor)
+	if extras == 0 {
+		return nil
+	}
+	return []string{"--" + ExtrasFlag + "=" + extras.String()}
+}
 
 // Program is how an engine runs gpu-hook.
 type Program struct {

@@ -25,13 +25,12 @@ type added struct {
 	Nodes  []string      `json:"nodes,omitempty"`
 	Rules  []plan.Device `json:"rules,omitempty"`
 	Groups []uint32      `json:"groups,omitempty"`
-	// Capabilities is the annotation as it was set, if it was.
-	Capabilities       string `json:"capabilities,omitempty"`
-	CapabilitiesBefore string `json:"capabilitiesBefore,omitempty"`
+	// Args were added to this program's hooks.
+	Args []string `json:"args,omitempty"`
 }
 
 // AddDevices puts the supply's nodes in the spec. The runtime then tells systemd
-// of them, and keeps them through `runc update`.
+// of them, and keeps them through `runc update`. Call it after AddHook.
 func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 	spec := supply.Spec
 	var record added
@@ -54,11 +53,9 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 			record.Groups = append(record.Groups, node.GID)
 		}
 	}
-	// Once its nodes are in the spec, the hook takes no extras from a container's variables.
-	// Their files are still the hook's to bind, because a runtime would follow a link.
-	if len(supply.ExtraFiles()) > 0 {
-		record.Capabilities, record.CapabilitiesBefore = supply.Request.Capabilities.String(), spec.Annotations[request.CapabilitiesAnnotation]
-		config.At("annotations").Key(request.CapabilitiesAnnotation).Set(record.Capabilities)
+	record.Args = extrasArgs(supply.Request)
+	for _, arg := range record.Args {
+		editOwnHooks(config, func(args []string) []string { return append(args, arg) })
 	}
 	var rules []specs.LinuxDeviceCgroup
 	for _, d := range supply.Devices {
@@ -80,9 +77,19 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 	config.At("annotations").Key(AddedAnnotation).Set(string(text))
 }
 
+func editOwnHooks(config *jsontree.Node, edit func(args []string) []string) {
+	for _, stage := range []configs.HookName{configs.Prestart, configs.CreateRuntime, configs.CreateContainer} {
+		jsontree.Edit(config.At("hooks", string(stage)), func(hook specs.Hook, node *jsontree.Node) {
+			if slices.Contains(hook.Args, "prestart") && (path.Base(hook.Path) == "gpu-hook" || hook.Args[0] == "gpu-hook") {
+				node.At("args").Set(edit(hook.Args))
+			}
+		})
+	}
+}
+
 func needsGroup(node discover.File) bool { return !node.OpenToAll() && node.GID != 0 }
 
-// UndoDevices takes out what an earlier AddDevices put in. It gives nothing that an annotation could not.
+// UndoDevices takes out what an earlier AddDevices put in. It can only take access away.
 func UndoDevices(config *jsontree.Node, spec *request.Spec) {
 	var record added
 	_ = json.Unmarshal([]byte(spec.Annotations[AddedAnnotation]), &record) // a damaged one names nothing
@@ -96,11 +103,12 @@ func UndoDevices(config *jsontree.Node, spec *request.Spec) {
 		return rule.Allow && slices.ContainsFunc(record.Rules, func(d plan.Device) bool { return request.RuleNames(rule, d.Major, d.Minor) })
 	})
 	jsontree.Remove(config.At("process", "user", "additionalGids"), func(gid uint32) bool { return slices.Contains(record.Groups, gid) })
-	if capabilities := config.At("annotations").Key(request.CapabilitiesAnnotation); record.Capabilities == spec.Annotations[request.CapabilitiesAnnotation] {
-		if capabilities.Delete(); record.CapabilitiesBefore != "" {
-			capabilities.Set(record.CapabilitiesBefore)
+	editOwnHooks(config, func(args []string) []string {
+		if last := len(args) - 1; slices.Contains(record.Args, args[last]) && strings.HasPrefix(args[last], "--"+ExtrasFlag+"=") {
+			return args[:last]
 		}
-	}
+		return args
+	})
 	config.At("annotations").Key(AddedAnnotation).Delete()
 }
 

@@ -58,6 +58,9 @@ func (s *survey) place(arch elfinfo.Arch) toolkit.Place {
 }
 
 func (s *survey) findCompat(hostDriver string) {
+	if s.compatFolders == nil {
+		s.compatFolders = s.place(s.arch).CompatFolders()
+	}
 	folders := slices.Concat(s.compatFolders, s.facts.Conf.Before)
 	for _, folder := range s.ahead {
 		folders = append(folders, folder.path)

@@ -102,7 +102,6 @@ func (s *survey) readLoader(arch elfinfo.Arch) {
 			loader.Musl.SearchPath = string(data)
 		}
 	}
-	s.compatFolders = s.place(arch).CompatFolders()
 }
 
 func (s *survey) readCache(cachePath string) {

@@ -8,8 +8,12 @@ import (
 )
 
 // ReadAhead begins a survey while the host is still being looked at. A wrong
-// guess costs time, and changes none of the facts that Survey returns.
+// guess costs time, and changes none of the facts that Survey returns. It takes
+// the root's lock, and does nothing if another start has that.
 func (r *Root) ReadAhead(likely Wanted) {
+	if !r.tryLock() {
+		return
+	}
 	s := r.newSurvey()
 	s.readLoader(likely.Arch)
 	r.begun, s.free = s, map[*Handle][]string{}
@@ -28,6 +32,9 @@ func (r *Root) ReadAhead(likely Wanted) {
 				s.free[h] = append(s.free[h], name)
 			}
 		}
+	}
+	if folders := guess.place(likely.Arch).CompatFolders(); guess.err == nil {
+		s.compatFolders = folders
 	}
 	for _, folder := range guess.programFolders() {
 		try(folder, likely.Programs...)

@@ -38,15 +38,16 @@ type survey struct {
 	// handles holds each folder that was asked for; nil if it is missing.
 	handles map[string]*Handle
 	// free holds names that ReadAhead has found missing.
-	free    map[*Handle][]string
-	lookups int
-	err     error
+	free map[*Handle][]string
+	// compatFolders are the usual ones, once they are known.
+	compatFolders []string
+	lookups       int
+	err           error
 
 	// These are set by readLoader.
 	arch elfinfo.Arch
 	// ahead are the folders that the loader tries before its cache.
-	ahead         []searchFolder
-	compatFolders []string
+	ahead []searchFolder
 }
 
 func (r *Root) newSurvey() *survey {

@@ -90,18 +90,3 @@ func ReadFile(path string) ([]byte, error) {
 	}
 	return data.Bytes(), nil
 }
-
-// MapFile is ReadFile without the copy, for a trusted file that is replaced and
-// never rewritten. The mapping lasts as long as the process.
-func MapFile(path string) ([]byte, error) {
-	file, err := Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	info, err := Of(int(file))
-	if err != nil {
-		return nil, err
-	}
-	return unix.Mmap(int(file), 0, int(info.Size), unix.PROT_READ, unix.MAP_PRIVATE|unix.MAP_POPULATE)
-}

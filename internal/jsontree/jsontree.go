@@ -78,10 +78,13 @@ func (n *Node) Key(key string) *Node { return n.member(key, func(a, b string) bo
 
 func (n *Node) member(key string, same func(a, b string) bool) *Node {
 	n.enter()
-	for _, member := range slices.Backward(n.members) {
-		if same(member.key, key) {
-			return member
+	matches := func(member *Node) bool { return same(member.key, key) }
+	if at := slices.IndexFunc(n.members, matches); at >= 0 {
+		// Some readers would merge the two, and others take one.
+		if slices.ContainsFunc(n.members[at+1:], matches) {
+			n.fail(fmt.Errorf("the key %q is there twice", key))
 		}
+		return n.members[at]
 	}
 	member := &Node{key: key, quotedKey: string(gjson.AppendJSONString(nil, key)), err: n.err}
 	n.members = append(n.members, member)
@@ -130,21 +133,31 @@ func Append[Item any](n *Node, items ...Item) {
 	n.setItems(all)
 }
 
-// Remove takes the items that match out of an array.
-func Remove[Item any](n *Node, matches func(Item) bool) {
+// Edit lets change set or delete each item of an array, which it is also shown decoded.
+func Edit[Item any](n *Node, change func(Item, *Node)) {
 	var kept []string
 	changed := false
 	for _, old := range n.parts('[', "an array") {
 		var item Item
-		if n.fail(Decode([]byte(old.Raw), &item)); matches(item) {
-			changed = true
-		} else {
-			kept = append(kept, old.Raw)
+		node := &Node{key: n.key, raw: old.Raw, err: n.err}
+		node.Get(&item)
+		if change(item, node); node.present() {
+			kept = append(kept, string(node.appendTo(nil)))
 		}
+		changed = changed || node.raw != old.Raw || node.members != nil
 	}
 	if changed {
 		n.setItems(kept)
 	}
+}
+
+// Remove takes the items that match out of an array.
+func Remove[Item any](n *Node, matches func(Item) bool) {
+	Edit(n, func(item Item, node *Node) {
+		if matches(item) {
+			node.Delete()
+		}
+	})
 }
 
 func (n *Node) setItems(items []string) { n.raw, n.members = "["+strings.Join(items, ",")+"]", nil }

@@ -17,7 +17,7 @@ func TestEdits(t *testing.T) {
 		"null":                         {`{"a":null,"b":null}`, func(n *Node) { Append(n.At("a"), 1); n.At("b", "c").Set(2) }, `{"a":[1],"b":{"c":2}}`},
 		"a field in another case":      {`{"Mounts":[1]}`, func(n *Node) { Append(n.At("mounts"), 2) }, `{"Mounts":[1,2]}`},
 		"a key in another case":        {`{"A":1}`, func(n *Node) { n.Key("a").Set(2) }, `{"A":1,"a":2}`},
-		"the last of a repeated key":   {`{"a":[1],"a":[2]}`, func(n *Node) { Append(n.At("a"), 3) }, `{"a":[1],"a":[2,3]}`},
+		"an item":                      {`{"a":[{"b":1,"c":2},{"b":2}]}`, func(n *Node) { Edit(n.At("a"), func(i struct{ B int }, item *Node) { item.At("b").Set(-i.B) }) }, `{"a":[{"b":-1,"c":2},{"b":-2}]}`},
 		"removal":                      {`{"a":[1, 2, 1],"b":1}`, func(n *Node) { Remove(n.At("a"), func(i int) bool { return i == 1 }); n.At("b").Delete() }, `{"a":[2]}`},
 	} {
 		n := Parse([]byte(c.before))
@@ -31,6 +31,7 @@ func TestEdits(t *testing.T) {
 func TestBadDocuments(t *testing.T) {
 	for document, want := range map[string]string{
 		"\n{\n\"a\": 1,\n}":  "on line 4",
+		`{"a": {}, "A": {}}`: `"a" is there twice`,
 		`[]`:                 "not an object",
 		`{"a": 5}`:           `"a" is not an object`,
 		`{"a": {"b": "no"}}`: `"b" is not an array`,

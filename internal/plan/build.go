@@ -82,7 +82,9 @@ func Build(supply *Supply, facts *image.Facts) (*Plan, error) {
 	}
 	b.placeLibraries()
 	b.placePrograms()
-	b.placeData()
+	if err := b.placeData(); err != nil {
+		return nil, err
+	}
 	return b.Plan, nil
 }
 

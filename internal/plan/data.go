@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -22,7 +23,7 @@ func placesOf(file discover.File) []string {
 	return []string{file.Name}
 }
 
-func (b *builder) placeData() {
+func (b *builder) placeData() error {
 	for _, file := range b.supply.Data {
 		if file.Kind == discover.Manifest && !b.wantsManifest(file) || b.facts.Entry(file.Name).ID == file.ID && file.Kind == discover.Data {
 			continue
@@ -30,7 +31,11 @@ func (b *builder) placeData() {
 		// One folder, and names that say the rest, because each folder costs a system call.
 		name := path.Join("share", strings.ReplaceAll(file.Name[1:], "/", "-"))
 		if !b.offerAt(placesOf(file), name, file.Mode&unix.S_IFMT == unix.S_IFDIR) {
-			b.warn("the container's %s cannot be given the host's; take it, or the volume above it, out of the container", file.Name)
+			err := fmt.Errorf("the container's %s cannot be given the host's; take it, or the volume above it, out of the container, or make that name in the volume", file.Name)
+			if file.Required {
+				return err
+			}
+			b.warn("%v", err)
 			continue
 		}
 		if file.Kind == discover.Manifest {
@@ -44,6 +49,7 @@ func (b *builder) placeData() {
 		}
 		b.bind(file, path.Join(b.folder, name), flags)
 	}
+	return nil
 }
 
 func (b *builder) wantsManifest(file discover.File) bool {

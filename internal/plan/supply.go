@@ -155,11 +155,6 @@ func (s *Supply) DriverLibraries() []discover.File {
 	return slices.DeleteFunc(slices.Clone(s.Libraries), func(f discover.File) bool { return f.General || f.Arch != s.Arch })
 }
 
-// ExtraFiles are the files and folders, other than nodes, that the extras bring.
-func (s *Supply) ExtraFiles() []discover.File {
-	return slices.DeleteFunc(slices.Clone(s.Data), func(f discover.File) bool { return !f.Capabilities.HasAny(request.Extras) })
-}
-
 // Preloads are the libraries that CUDA programs cannot do without, and those
 // that they need in turn.
 func (s *Supply) Preloads() (chosen []discover.File) {
