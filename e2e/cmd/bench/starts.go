@@ -87,12 +87,12 @@ func (c startCase) round(bed *testbed.Bed, m mode) []time.Duration {
 	return times
 }
 
-// printCase goes by the 10th percentile when warm and alone: after an idle gap
+// printCase goes by the 10th percentile for a start that runs alone: after an idle gap
 // the runtime's own cgroup move stalls for up to 30 ms, which makes medians jump.
 func printCase(c startCase, modes []mode, times [][]time.Duration) {
 	percentile := func(i, percent int) float64 { return times[i][len(times[i])*percent/100].Seconds() * 1000 }
 	judged := 10
-	if c.atOnce > 1 || c.cold {
+	if c.atOnce > 1 {
 		judged = 50
 	}
 	added := func(i, percent int) float64 { return percentile(i, percent) - percentile(baseline, percent) }
