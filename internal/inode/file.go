@@ -1,10 +1,10 @@
 package inode
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -81,12 +81,18 @@ func ReadFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	var data bytes.Buffer
-	if info, err := Of(int(file)); err == nil {
-		data.Grow(int(info.Size) + bytes.MinRead)
+	// sysfs claims a page for each file, so the size is asked for only if this is too little.
+	data := make([]byte, 0, 512)
+	for {
+		if len(data) == cap(data) {
+			info, _ := Of(int(file)) // procfs tells none either
+			data = slices.Grow(data, max(int(info.Size)+1-len(data), len(data)))
+		}
+		n, err := file.Read(data[len(data):cap(data)])
+		if data = data[:len(data)+n]; errors.Is(err, io.EOF) {
+			return data, nil
+		} else if err != nil {
+			return nil, &fs.PathError{Op: "read", Path: path, Err: err}
+		}
 	}
-	if _, err := data.ReadFrom(file); err != nil {
-		return nil, &fs.PathError{Op: "read", Path: path, Err: err}
-	}
-	return data.Bytes(), nil
 }

@@ -11,6 +11,7 @@ import (
 
 // NodesFor lists the nodes that some of the supply's GPUs need.
 func (s *Supply) NodesFor(gpus []discover.GPU) (nodes []discover.File) {
+	nodes = slices.Grow(nodes, len(gpus))
 	for _, gpu := range gpus {
 		nodes = append(append(nodes, gpu.Node), gpu.DRM...)
 		for _, slice := range gpu.Slices {
@@ -19,7 +20,7 @@ func (s *Supply) NodesFor(gpus []discover.GPU) (nodes []discover.File) {
 	}
 	for _, driver := range s.Drivers {
 		for _, file := range driver.Files {
-			if file.Kind == discover.Device && slices.ContainsFunc(gpus, func(gpu discover.GPU) bool { return gpu.Vendor == driver.Vendor }) {
+			if file.Kind == discover.Device && hasVendor(gpus, driver.Vendor) {
 				nodes = append(nodes, file)
 			}
 		}
@@ -55,7 +56,10 @@ const MaskVariable = "CUDA_VISIBLE_DEVICES"
 // RenumberedMask mends a mask that a job passed on with the host's numbers, such
 // as 4,5. In the container those GPUs are 0 and 1, and CUDA would find none.
 func (s *Supply) RenumberedMask() (mask string, stale bool) {
-	items, gpus := strings.Split(s.Spec.Getenv(MaskVariable), ","), ofVendor(s.GPUs, request.NVIDIA)
+	if mask = s.Spec.Getenv(MaskVariable); mask == "" {
+		return "", false
+	}
+	items, gpus := strings.Split(mask, ","), ofVendor(s.GPUs, request.NVIDIA)
 	for _, numberOf := range []func(discover.GPU) int{func(g discover.GPU) int { return g.Index }, func(g discover.GPU) int { return g.HostIndex }} {
 		var inside []string
 		stale = false

@@ -19,7 +19,7 @@ func (s Situation) chooseGPUs() ([]discover.GPU, error) {
 	chosen := slices.Clone(granted)
 	for _, ask := range s.Request.Asks {
 		// Nothing widens a vendor's grant.
-		settled := func(d *discover.Driver) bool { return !s.Request.Privileged && len(ofVendor(granted, d.Vendor)) > 0 }
+		settled := func(d *discover.Driver) bool { return !s.Request.Privileged && hasVendor(granted, d.Vendor) }
 		drivers := slices.DeleteFunc(slices.Clone(s.Drivers), func(d *discover.Driver) bool { return !ask.Concerns(d.Vendor) })
 		if slices.ContainsFunc(drivers, settled) {
 			if !slices.ContainsFunc(drivers, func(d *discover.Driver) bool { return !settled(d) && len(d.GPUs) > 0 }) {
@@ -79,6 +79,7 @@ func answer(ask request.Ask, drivers []*discover.Driver) (chosen []discover.GPU,
 		}
 		return chosen, nil
 	}
+	chosen = slices.Grow(chosen, len(all))
 	for _, gpu := range all {
 		if gpu.Unusable == "" {
 			chosen = append(chosen, whole(gpu))
@@ -112,6 +113,7 @@ func merge(gpus []discover.GPU) (merged []discover.GPU) {
 		return cmp.Or(cmp.Compare(slices.Index(request.Vendors, a.Vendor), slices.Index(request.Vendors, b.Vendor)), cmp.Compare(a.HostIndex, b.HostIndex))
 	}
 	slices.SortStableFunc(gpus, order)
+	merged = gpus[:0]
 	for _, gpu := range gpus {
 		if len(merged) == 0 || order(merged[len(merged)-1], gpu) != 0 {
 			merged = append(merged, gpu)
@@ -123,6 +125,10 @@ func merge(gpus []discover.GPU) (merged []discover.GPU) {
 		last.Slices = slices.CompactFunc(last.Slices, func(a, b discover.Slice) bool { return a.Index == b.Index })
 	}
 	return merged
+}
+
+func hasVendor(gpus []discover.GPU, vendor request.Vendor) bool {
+	return slices.ContainsFunc(gpus, func(gpu discover.GPU) bool { return gpu.Vendor == vendor })
 }
 
 func ofVendor(gpus []discover.GPU, vendor request.Vendor) []discover.GPU {

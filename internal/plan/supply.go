@@ -81,7 +81,7 @@ func (s Situation) asked(vendor request.Vendor, modes ...request.Mode) bool {
 }
 
 func (s *Supply) addFiles(driver *discover.Driver) error {
-	inUse := len(ofVendor(s.GPUs, driver.Vendor)) > 0
+	inUse := hasVendor(s.GPUs, driver.Vendor)
 	switch {
 	case inUse && len(driver.Missing) > 0:
 		return Explain(driver, driver.Missing[0])
