@@ -108,6 +108,23 @@ func TestTheRuntimeIsNeverGivenTheMPSFolder(t *testing.T) {
 	s.contains(result.Stderr, "it is a link")
 }
 
+func TestAListedHookOfAnotherNameIsToldOfExtras(t *testing.T) {
+	s := newScene(t)
+	s.host.Node("/dev/nvidia-fs0", 500, 0)
+	s.runtime = s.wrapper()
+	s.Overlay("/etc", "/etc")
+	machine := testbed.Tree{T: s, Root: "/"}
+	machine.Write("/etc/cufile.json", "the host's")
+	machine.Copy(s.Hook, "/usr/bin/site-hook")
+	machine.Link(s.runtime, "site-hook")
+	c := s.plain().Setenv("NVIDIA_VISIBLE_DEVICES=all", "NVIDIA_GDS=enabled")
+	*c.Prestart() = []specs.Hook{{Path: "/usr/bin/site-hook", Args: []string{"site-hook", "prestart"}}}
+	s.want(c.Sh("cat /etc/cufile.json 2>/dev/null || echo absent"), "the host's")
+	if hooks := s.savedSpec(c).Hooks; len(hooks.CreateRuntime) != 0 {
+		t.Errorf("the hook was added again: %+v", hooks)
+	}
+}
+
 func TestCDIGivesAnExtrasFiles(t *testing.T) {
 	s := newScene(t)
 	s.host.Node("/dev/nvidia-fs0", 500, 0)
@@ -153,7 +170,6 @@ func TestRootlessRuntimes(t *testing.T) {
 	})
 }
 
-// withCDI has the CDI project's own library edit a container's spec.
 func TestCDIWithTheCDIProjectsLibrary(t *testing.T) {
 	s := newScene(t)
 	specsFolder := s.Tree("cdi")

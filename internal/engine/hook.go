@@ -64,6 +64,10 @@ func isDockerHook(hook specs.Hook) bool {
 	return name == DockerHookName || name == "nvidia-container-toolkit"
 }
 
+func isOwnHook(hook specs.Hook) bool {
+	return path.Base(hook.Path) == "gpu-hook" || isThisProgram(hook.Path)
+}
+
 func isThisProgram(file string) bool {
 	theirs, err := os.Stat(file)
 	if err != nil {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -80,7 +79,7 @@ func AddDevices(config *jsontree.Node, supply *plan.Supply, rootless bool) {
 func editOwnHooks(config *jsontree.Node, edit func(args []string) []string) {
 	for _, stage := range []configs.HookName{configs.Prestart, configs.CreateRuntime, configs.CreateContainer} {
 		jsontree.Edit(config.At("hooks", string(stage)), func(hook specs.Hook, node *jsontree.Node) {
-			if slices.Contains(hook.Args, "prestart") && (path.Base(hook.Path) == "gpu-hook" || hook.Args[0] == "gpu-hook") {
+			if slices.Contains(hook.Args, "prestart") && isOwnHook(hook) {
 				node.At("args").Set(edit(hook.Args))
 			}
 		})
@@ -120,7 +119,7 @@ func AddHook(config *jsontree.Node, spec *request.Spec, program Program) {
 		// Outside the container's user namespace, such a user's hook may not mount.
 		stage, listed = configs.CreateContainer, spec.Hooks.CreateContainer
 	}
-	if !slices.ContainsFunc(listed, func(hook specs.Hook) bool { return hook.Path == program.Path || path.Base(hook.Path) == "gpu-hook" }) {
+	if !slices.ContainsFunc(listed, isOwnHook) {
 		jsontree.Append(config.At("hooks", string(stage)), program.Hook("prestart"))
 	}
 }
