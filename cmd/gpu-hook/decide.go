@@ -58,20 +58,12 @@ func (o options) openHost() (*discover.Host, error) {
 	return discover.OpenHost(cmp.Or(o.hostRoot, "/"))
 }
 
-// asksOfUs reports, cheaply, whether a spec may have a request that no other tool serves.
-func asksOfUs(spec *request.Spec) bool {
-	other := engine.OtherTool(spec)
-	asks := spec.MayAsk() && (other == "" || spec.NamesOtherVendor())
-	if !asks {
-		logrus.Debugf("no GPU is requested of this hook %s", other)
-	}
-	return asks
-}
-
 // supplyFor answers a spec's request from the host. With no request there is no
 // supply, and the host is not even looked at.
 func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, error) {
-	if !asksOfUs(spec) {
+	other := engine.OtherTool(spec)
+	if !spec.MayAsk() || other != "" && !spec.NamesOtherVendor() {
+		logrus.Debugf("no GPU is requested of this hook %s", other)
 		return nil, nil, nil
 	}
 	host, err := o.openHost()
@@ -90,7 +82,7 @@ func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, er
 	if wanted == nil {
 		return nil, nil, err
 	}
-	if engine.OtherTool(spec) != "" {
+	if other != "" {
 		wanted.LeaveOutNVIDIA()
 	}
 	wanted.Capabilities |= o.extras

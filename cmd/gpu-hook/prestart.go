@@ -62,14 +62,11 @@ func prestart(settings options, devicesOnly bool) error {
 	if devicesOnly {
 		settings.trust = request.DevicesOnly
 	}
-	if !asksOfUs(spec) {
-		return nil
-	}
 	// The host and the image are read side by side, and then the device filter is
 	// verified while the mounts are made.
 	supplied, injected := make(chan *plan.Supply, 1), make(chan error, 1)
 	container, err := locate(state, spec)
-	if err == nil {
+	if err == nil && spec.MayAsk() {
 		go func() { injected <- inject(container, spec, supplied) }()
 	}
 	_, supply, supplyErr := settings.supplyFor(spec)

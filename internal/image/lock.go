@@ -26,9 +26,9 @@ func (r *Root) tryLock() bool {
 }
 
 // Lock makes containers that share a writable root take turns, so that none
-// loses the cache entries of another.
+// loses the cache entries of another. It keeps a lock that ReadAhead took.
 func (r *Root) Lock() error {
-	if r.begun != nil || r.tryLock() {
+	if r.tryLock() {
 		return nil
 	}
 	fd, locked := r.top.FD(), make(chan error, 1)
