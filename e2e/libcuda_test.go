@@ -172,6 +172,8 @@ func TestOnlyTheRequestedGPUsDecideOnCompat(t *testing.T) {
 	s.image.AddCompat("/usr/local/cuda-13.3/compat", "610.1", "13.3", "595")
 	s.want(s.plain().Ask("0,2").Sh("probe load libcuda.so.1"), "compat 595.1")
 	s.want(s.plain().Ask("0,1").Sh("probe load libcuda.so.1"), version)
+	s.want(withNode(s.plain(), 1).Sh("probe load libcuda.so.1"), "compat 595.1")
+	s.want(withNode(s.plain(), 0).Sh("probe load libcuda.so.1"), version)
 }
 
 func TestTheRealCompatPackages(t *testing.T) {

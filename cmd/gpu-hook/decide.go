@@ -23,6 +23,8 @@ type options struct {
 	hostRoot string
 	// skipFiles is for a route that leaves the libraries to the hook.
 	skipFiles bool
+	// anonymous is for a route that shows no GPU, and so need not know which is which.
+	anonymous bool
 	// allVendors and sliceUUIDs ask for more than the request needs.
 	allVendors, sliceUUIDs bool
 	trust                  request.Trust
@@ -35,7 +37,7 @@ func optionsOf(c *cli.Context) options {
 }
 
 func (o options) nodesOnly() options {
-	o.skipFiles = true
+	o.skipFiles, o.anonymous = true, true
 	return o
 }
 
@@ -112,6 +114,7 @@ func specFromFlags(devices, capabilities string) *request.Spec {
 func (o options) survey(host *discover.Host, spec *request.Spec, wanted *request.Request) (plan.Situation, error) {
 	situation := plan.Situation{Spec: spec, Request: wanted, Arch: host.Arch, WarnOnRequirements: host.Config.WarnOnRequirements}
 	query := discover.Query{Capabilities: wanted.Capabilities, Channels: wanted.Channels, NodesOnly: o.skipFiles, SliceUUIDs: o.sliceUUIDs || wanted.NamesMIGByUUID()}
+	query.Anonymous = o.anonymous && !situation.TellsGPUsApart()
 	for _, vendor := range request.Vendors {
 		if !o.allVendors && !wanted.Concerns(vendor) {
 			continue
@@ -126,8 +129,11 @@ func (o options) survey(host *discover.Host, spec *request.Spec, wanted *request
 	return situation, nil
 }
 
-func planFor(root *image.Root, supply *plan.Supply) (*plan.Plan, error) {
+func planFor(host *discover.Host, root *image.Root, supply *plan.Supply) (*plan.Plan, error) {
 	facts, err := root.Survey(supply.Wanted())
+	if err == nil && supply.LacksModels(facts) {
+		err = host.AddModels(supply.GPUs)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpu-hook/gpu-hook/internal/cgroup"
+	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/engine"
 	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/mount"
@@ -59,24 +60,24 @@ func prestart(settings options, devicesOnly bool) error {
 		// `docker --gpus` names NVIDIA's GPUs, so this could only be the image's.
 		spec.Process.Env = append(spec.Process.Env, request.AMDDevicesVariable+"=")
 	}
-	if devicesOnly {
+	if settings.anonymous = true; devicesOnly {
 		settings.trust = request.DevicesOnly
 	}
 	// The host and the image are read side by side, and then the device filter is
 	// verified while the mounts are made.
-	supplied, injected := make(chan *plan.Supply, 1), make(chan error, 1)
+	supplied, injected := make(chan answer, 1), make(chan error, 1)
 	container, err := locate(state, spec)
 	if err == nil && spec.MayAsk() {
 		go func() { injected <- inject(container, spec, supplied) }()
 	}
-	_, supply, supplyErr := settings.supplyFor(spec)
+	host, supply, supplyErr := settings.supplyFor(spec)
 	if supply == nil {
 		return supplyErr // inject has changed nothing, and ends with the process
 	}
 	if err != nil {
 		return err
 	}
-	supplied <- supply
+	supplied <- answer{host, supply}
 	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices)
 	return cmp.Or(<-injected, err)
 }
@@ -97,8 +98,14 @@ func locate(state specs.State, spec *request.Spec) (container mount.Container, e
 	return container, nil
 }
 
+// answer is what the host has for the request.
+type answer struct {
+	host   *discover.Host
+	supply *plan.Supply
+}
+
 // inject only reads until it is given a supply.
-func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan.Supply) error {
+func inject(container mount.Container, spec *request.Spec, supplied <-chan answer) error {
 	if err := container.Enter(); err != nil {
 		return err
 	}
@@ -108,11 +115,11 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan
 	}
 	defer root.Close()
 	root.ReadAhead(plan.Likely())
-	supply := await(supplied, root)
+	given := await(supplied, root)
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	p, err := planFor(root, supply)
+	p, err := planFor(given.host, root, given.supply)
 	if err != nil {
 		return err
 	}
@@ -123,13 +130,13 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan *plan
 }
 
 // await does not let a slow look at the host hold up other starts on the same root.
-func await(supplied <-chan *plan.Supply, root *image.Root) *plan.Supply {
+func await(supplied <-chan answer, root *image.Root) answer {
 	if len(supplied) > 0 {
 		return <-supplied // and spare the timer
 	}
 	select {
-	case supply := <-supplied:
-		return supply
+	case given := <-supplied:
+		return given
 	case <-time.After(20 * time.Millisecond):
 		root.Unlock()
 		return <-supplied

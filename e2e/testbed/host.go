@@ -122,6 +122,7 @@ func (h Host) AddGPU(place int, minor uint32, card Card) {
 	h.Write("/proc/driver/nvidia/gpus/"+PCI(place)+"/information", fmt.Sprintf(
 		"Model: \t\t %s\nIRQ:   \t\t 41\nGPU UUID: \t %s\nBus Type: \t PCIe\nBus Location: \t %s\nDevice Minor: \t %d\nGPU Excluded:\t No\n",
 		card.Model, UUID(minor), PCI(place), minor))
+	h.Mkdir(fmt.Sprintf("/proc/driver/nvidia/capabilities/gpu%d/mig", minor))
 	h.Node(fmt.Sprintf("/dev/nvidia%d", minor), 195, minor)
 }
 

@@ -42,6 +42,13 @@ func (s System) Check(requirement string) (*Unmet, error) {
 	return unmet, nil
 }
 
+// HoldsOnAnyGPU reports whether Check passes before it comes to a term about the GPU.
+func (s System) HoldsOnAnyGPU(requirement string) bool {
+	first, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(requirement)), " ")
+	unmet, err := s.Check(first)
+	return unmet == nil && err == nil && !strings.Contains(first, "brand") && !strings.Contains(first, "arch")
+}
+
 func (s System) checkAll(terms string) (*Unmet, error) {
 	for term := range strings.SplitSeq(terms, ",") {
 		if term == "" {

@@ -23,9 +23,11 @@ type Driver struct {
 	// Version is that of NVIDIA's libraries in Files: the module's, if it is loaded.
 	Version string `json:"version,omitempty"`
 	// CUDA is the newest version that those libraries support.
-	CUDA  cuda.Range `json:"cuda,omitzero"`
-	GPUs  []GPU      `json:"gpus"`
-	Files []File     `json:"files"`
+	CUDA cuda.Range `json:"cuda,omitzero"`
+	GPUs []GPU      `json:"gpus"`
+	// Anonymous means that the GPUs have only their nodes, and are in no order.
+	Anonymous bool   `json:"-"`
+	Files     []File `json:"files"`
 	// Missing are the required files that were not found.
 	Missing []Missing `json:"missing,omitempty"`
 	// Rejected are files that have the right name and the wrong contents.

@@ -53,6 +53,8 @@ type Query struct {
 	Channels     []uint32
 	// NodesOnly leaves out the files that only the hook adds.
 	NodesOnly bool
+	// Anonymous allows a Driver that is.
+	Anonymous bool
 	// SliceUUIDs runs nvidia-smi, if a GPU has MIG slices.
 	SliceUUIDs bool
 }

@@ -3,7 +3,6 @@ package discover
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
@@ -12,8 +11,6 @@ import (
 	"github.com/gpu-hook/gpu-hook/internal/version"
 )
 
-const nvidiaGPUs = "/proc/driver/nvidia/gpus/"
-
 // PrepareFix is the remedy for a node of NVIDIA's that is missing or stale.
 const PrepareFix = "run `gpu-hook prepare` on the host, as gpu-hook-prepare.service does at boot"
 
@@ -21,10 +18,15 @@ func (h *Host) nvidia(query Query) (*Driver, error) {
 	var gpus []GPU
 	var gpusErr error
 	var described sync.WaitGroup
-	// The module takes 0.2 ms to describe each GPU. Only a search for libraries is worth a second thread.
-	if describe := func() { gpus, gpusErr = h.nvidiaGPUs(query.Capabilities) }; query.NodesOnly {
+	if query.Anonymous {
+		gpus = h.anonymousGPUs()
+	}
+	anonymous := gpus != nil
+	switch describe := func() { gpus, gpusErr = h.nvidiaGPUs(query.Capabilities) }; {
+	case anonymous:
+	case query.NodesOnly: // only a search for libraries is worth a second thread
 		describe()
-	} else {
+	default:
 		described.Go(describe)
 	}
 
@@ -44,7 +46,7 @@ func (h *Host) nvidia(query Query) (*Driver, error) {
 	if described.Wait(); gpusErr != nil {
 		return nil, gpusErr
 	}
-	if d.GPUs = gpus; len(gpus) == 0 || d.lacksLibraries() {
+	if d.GPUs, d.Anonymous = gpus, anonymous; len(gpus) == 0 || d.lacksLibraries() {
 		if other, err := h.otherPlatform(query); other != nil || err != nil {
 			return other, err
 		}
@@ -102,55 +104,6 @@ func moduleVersion(text string) string {
 	for word := range strings.FieldsSeq(line) {
 		if version.IsDriver(word) {
 			return word
-		}
-	}
-	return ""
-}
-
-func (h *Host) nvidiaGPUs(capabilities request.Capabilities) ([]GPU, error) {
-	// The names are PCI addresses of fixed width, so they come in PCI order.
-	addresses := h.list(nvidiaGPUs)
-	gpus := make([]GPU, 0, len(addresses))
-	for _, address := range addresses {
-		text, err := h.readFile(nvidiaGPUs + address + "/information")
-		if err != nil {
-			return nil, fmt.Errorf("describe GPU %s: %w; look for NVRM lines in dmesg", address, err)
-		}
-		gpu, minor, ok := parseInformation(string(text))
-		if !ok {
-			continue
-		}
-		gpu.PCI, gpu.Capability = address, cuda.CapabilityOf(uint16(h.readNumber(pciDevices+address+"/device")))
-		gpu.Node, gpu.Usability = h.usableNode("/dev/nvidia"+strconv.Itoa(int(minor)), request.NVIDIAMajor, minor, readWrite, PrepareFix)
-		if capabilities.HasAny(request.Graphics | request.Display) {
-			gpu.DRM = h.drmNodes(pciDevices+address, address, "card", "renderD")
-		}
-		gpu.Slices = h.slices(minor)
-		gpus = append(gpus, gpu)
-	}
-	return gpus, nil
-}
-
-// parseInformation reads a GPU's procfs page. It reports false for a GPU that
-// nvidia-smi would not count.
-func parseInformation(text string) (gpu GPU, minor uint32, ok bool) {
-	if field(text, "GPU Excluded") == "Yes" || field(text, "Blacklisted") == "Yes" {
-		return GPU{}, 0, false
-	}
-	gpu.Model = field(text, "Model")
-	// Some GPUs show question marks until a program has opened them.
-	if uuid := field(text, "GPU UUID"); !strings.Contains(uuid, "?") {
-		gpu.UUID = uuid
-	}
-	number, err := strconv.ParseUint(field(text, "Device Minor"), 10, 8)
-	return gpu, uint32(number), err == nil
-}
-
-// field reads one of the "Key: value" lines of the module's procfs pages.
-func field(text, key string) string {
-	for line := range strings.Lines(text) {
-		if name, value, _ := strings.Cut(line, ":"); name == key {
-			return strings.TrimSpace(value)
 		}
 	}
 	return ""
