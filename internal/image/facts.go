@@ -30,7 +30,7 @@ func InOwnFolder(containerPath string) bool {
 type Facts struct {
 	// Folders holds every folder that was looked into, by its path.
 	Folders map[string]*Folder
-	// ProgramFolders is the container's PATH.
+	// ProgramFolders is the container's PATH, or its part up to Wanted.Home.
 	ProgramFolders []string
 	Loader
 	Compat []Compat
@@ -94,4 +94,9 @@ func (f *Facts) Parent(containerPath string) *Folder { return f.Folders[path.Dir
 // Entry describes a path that was surveyed.
 func (f *Facts) Entry(containerPath string) Entry {
 	return f.Parent(containerPath).Entries[path.Base(containerPath)]
+}
+
+// Replaceable reports whether a new file can take a surveyed path's place in the root.
+func (f *Facts) Replaceable(containerPath string) bool {
+	return f.Parent(containerPath).Access == Writable && !f.Entry(containerPath).Mounted
 }

@@ -146,10 +146,10 @@ func (s *survey) findRivals(names []string) {
 		s.addRivals(searchFolder{folder, "ld.so.conf"}, files)
 	}
 	if folder := s.facts.SystemFolder; folder != "" {
-		s.look(folder, names...)
+		s.look(folder, s.facts.inSystemFolder(names)...)
 		// There the cache wins, but the linker would take another tool's empty libcuda.so.
 		for _, name := range names {
-			if file := path.Join(folder, name); name == elfinfo.Stem(name) && s.facts.Entry(file).Kind == Regular && s.copyAt(file).Arch == "" {
+			if file := path.Join(folder, name); isLinkName(name) && s.facts.Entry(file).Kind == Regular && s.copyAt(file).Arch == "" {
 				s.facts.Rivals = append(s.facts.Rivals, Rival{Path: file, Via: "the linker's folders"})
 			}
 		}
@@ -158,6 +158,19 @@ func (s *survey) findRivals(names []string) {
 		s.look(NixFolder, names...)
 	}
 }
+
+// inSystemFolder picks the names that matter there: all if the loader will need
+// links to the driver, and else only the linker's.
+func (f *Facts) inSystemFolder(names []string) []string {
+	cache := f.Entry(ldcache.Path)
+	cacheServes := cache.Kind == Regular && cache.Coverable
+	if f.Replaceable(ldcache.Path) {
+		cacheServes = f.TakesConfEntry()
+	}
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return cacheServes && !isLinkName(name) })
+}
+
+func isLinkName(name string) bool { return name == elfinfo.Stem(name) }
 
 func (s *survey) addRivals(folder searchFolder, names []string) {
 	if s.open(folder.path) == nil {

@@ -26,6 +26,11 @@ type LoaderConf struct {
 	Entry string
 }
 
+// TakesConfEntry reports whether LoaderConfEntry can be written, and ldconfig made to read it.
+func (f *Facts) TakesConfEntry() bool {
+	return (f.Conf.ReadsEntry || f.Entry(LoaderConfFile) == Entry{}) && f.Replaceable(LoaderConfEntry) && f.Entry(LoaderConfEntry).Kind != Directory
+}
+
 func (s *survey) readLoaderConf() {
 	budget := maxConfFiles
 	s.readConfFile(LoaderConfFile, &budget)

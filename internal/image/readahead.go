@@ -37,11 +37,14 @@ func (r *Root) ReadAhead(likely Wanted) {
 		s.compatFolders = folders
 	}
 	for _, folder := range guess.programFolders() {
-		try(folder, likely.Programs...)
+		if try(folder, likely.Programs...); folder == likely.Home && r.Access(r.top) == Writable {
+			break
+		}
 	}
-	for _, folder := range append(s.ahead, searchFolder{path: s.facts.SystemFolder}) {
+	for _, folder := range s.ahead {
 		try(folder.path, likely.Libraries...)
 	}
+	try(s.facts.SystemFolder, s.facts.inSystemFolder(likely.Libraries)...)
 	for _, containerPath := range likely.Paths {
 		try(path.Dir(containerPath), path.Base(containerPath))
 	}

@@ -14,6 +14,8 @@ type Wanted struct {
 	Libraries []string
 	Programs  []string
 	Paths     []string
+	// Home is a folder at which the PATH may be cut short, if Programs can all be made there.
+	Home string
 	// Compat asks for compat packages; only those newer than Driver are read.
 	Compat bool
 	Driver string
@@ -71,10 +73,7 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 	defer s.close()
 
 	if len(wanted.Programs) > 0 {
-		s.facts.ProgramFolders = s.programFolders()
-		for _, folder := range s.facts.ProgramFolders {
-			s.look(folder, wanted.Programs...)
-		}
+		s.surveyPath(wanted)
 	}
 	if needsLoader {
 		s.surveyLibraries(wanted)
@@ -87,6 +86,16 @@ func (r *Root) Survey(wanted Wanted) (*Facts, error) {
 
 func (s *survey) programFolders() []string {
 	return s.folderList("PATH", strings.FieldsFunc(s.root.searchPath(), func(c rune) bool { return c == ':' }))
+}
+
+func (s *survey) surveyPath(wanted Wanted) {
+	for _, folder := range s.programFolders() {
+		s.facts.ProgramFolders = append(s.facts.ProgramFolders, folder)
+		s.look(folder, wanted.Programs...)
+		if found := s.facts.Folders[folder]; folder == wanted.Home && found.Base == folder && found.Access == Writable && len(found.Entries) == 0 {
+			return
+		}
+	}
 }
 
 func (s *survey) surveyLibraries(wanted Wanted) {

@@ -17,9 +17,11 @@ const Path = "/etc/ld.so.cache"
 // Flags says which architecture's loader may use an entry.
 type Flags uint32
 
+const i386Flags, x8664Flags Flags = 0x0003, 0x0303
+
 var archFlags = map[elfinfo.Arch]Flags{
-	elfinfo.I386:    0x0003,
-	elfinfo.X8664:   0x0303,
+	elfinfo.I386:    i386Flags,
+	elfinfo.X8664:   x8664Flags,
 	elfinfo.S390X:   0x0403,
 	elfinfo.PPC64:   0x0503,
 	elfinfo.PPC64LE: 0x0503,
@@ -73,11 +75,14 @@ func (c *Cache) With(added []Entry, drop func(Entry) bool) *Cache {
 	entries := make([]Entry, 0, len(c.Entries)+len(added))
 	// Both lists are in search order, so one pass merges them.
 	for _, e := range c.Entries {
-		for len(added) > 0 && searchOrder(e, added[0]) > 0 {
+		order := -1
+		for len(added) > 0 {
+			if order = searchOrder(e, added[0]); order <= 0 {
+				break
+			}
 			entries, added = append(entries, added[0]), added[1:]
 		}
-		rival := len(added) > 0 && searchOrder(e, added[0]) == 0
-		if !rival && !drop(e) {
+		if rival := order == 0; !rival && !drop(e) {
 			entries = append(entries, e)
 		}
 	}
@@ -89,7 +94,7 @@ func (c *Cache) With(added []Entry, drop func(Entry) bool) *Cache {
 // descending, then flags descending.
 func searchOrder(e, added Entry) int {
 	// C's char is signed on x86 and unsigned on the others above.
-	signed := added.Flags == archFlags[elfinfo.X8664] || added.Flags == archFlags[elfinfo.I386]
+	signed := added.Flags == x8664Flags || added.Flags == i386Flags
 	return cmp.Or(compareNames(added.Name, e.Name, signed), cmp.Compare(added.Flags, e.Flags))
 }
 

@@ -45,7 +45,7 @@ func (b *builder) placeCache(cache image.CacheFile, entries []ldcache.Entry) pla
 // addFallbacks keeps a saved image whole. The loader tries one cache entry for
 // a name, so ours must lead somewhere even when the driver is not mounted.
 func (b *builder) addFallbacks(cache *ldcache.Cache, entries []ldcache.Entry) {
-	if b.folder != image.DriverFolder || b.facts.Entry(b.folder).Mounted || b.facts.Parent(b.folder).Access != image.Writable {
+	if b.folder != image.DriverFolder || !b.facts.Replaceable(b.folder) {
 		return
 	}
 	for _, e := range entries {
@@ -70,16 +70,14 @@ func (b *builder) keepEarlierFallbacks(cache *ldcache.Cache) {
 
 // placeLoaderConf reports whether ldconfig will keep the driver in the cache.
 func (b *builder) placeLoaderConf() bool {
-	conf, entry := b.facts.Conf, b.facts.Entry(image.LoaderConfEntry)
-	noConf := b.facts.Entry(image.LoaderConfFile) == image.Entry{}
-	if !conf.ReadsEntry && !noConf || b.facts.Parent(image.LoaderConfEntry).Access != image.Writable || entry.Mounted || entry.Kind == image.Directory {
+	if !b.facts.TakesConfEntry() {
 		return false
 	}
 	const reason = "keeps the driver in the cache when ldconfig runs"
-	if content := b.folder + "\n" + path.Join(b.folder, image.NarrowFolder) + "\n"; conf.Entry != content {
+	if content := b.folder + "\n" + path.Join(b.folder, image.NarrowFolder) + "\n"; b.facts.Conf.Entry != content {
 		b.Files = append(b.Files, File{Path: image.LoaderConfEntry, Content: []byte(content), Reason: reason})
 	}
-	if noConf {
+	if b.facts.Entry(image.LoaderConfFile) == (image.Entry{}) {
 		b.Files = append(b.Files, File{Path: image.LoaderConfFile, Content: []byte("include " + path.Dir(image.LoaderConfEntry) + "/*.conf\n"), Reason: reason})
 	}
 	return true

@@ -98,7 +98,7 @@ func (b *builder) placeFile(file File, current []byte) placement {
 	// Two files may have one name, so their copies are numbered.
 	copyName := path.Join("etc", strconv.Itoa(len(b.Files))+"-"+path.Base(file.Path))
 	switch {
-	case parent.Access == image.Writable && !existing.Mounted:
+	case b.facts.Replaceable(file.Path):
 		// A real file, because ldconfig cannot replace a mount point.
 		if !unchanged {
 			b.Files = append(b.Files, file)

@@ -10,6 +10,9 @@ import (
 // Scripts expect this program in this folder, whatever the PATH.
 const scriptedProgram, customaryProgramFolder = "nvidia-smi", "/usr/bin"
 
+// No package writes to this folder, so a link there outlasts any install.
+const usualProgramHome = "/usr/local/bin"
+
 func (b *builder) placePrograms() {
 	for _, program := range b.programs {
 		name := path.Join("bin", program.Name)
@@ -37,12 +40,12 @@ func (b *builder) placePrograms() {
 	}
 }
 
-// programHome picks a folder of the PATH. No package writes to /usr/local, so a
-// link there outlasts any install; its sbin is usually empty, so the cheapest to shadow.
+// programHome picks a folder of the PATH.
 func (b *builder) programHome(name, target string) string {
-	preferred := []string{"/usr/local/bin", customaryProgramFolder}
+	preferred := []string{usualProgramHome, customaryProgramFolder}
 	if b.facts.Folders[customaryProgramFolder].Access == image.ReadOnly {
-		preferred = []string{"/usr/local/sbin", "/usr/local/bin"}
+		// The first is usually empty, and so the cheapest to shadow.
+		preferred = []string{"/usr/local/sbin", usualProgramHome}
 	}
 	for _, mustExist := range []bool{true, false} {
 		for _, folder := range slices.Concat(preferred, b.facts.ProgramFolders) {

@@ -12,7 +12,7 @@ import (
 
 // Wanted says what Build needs to know of the image.
 func (s *Supply) Wanted() image.Wanted {
-	w := image.Wanted{Arch: s.Arch}
+	w := image.Wanted{Arch: s.Arch, Home: usualProgramHome}
 	for _, missing := range s.Lacking {
 		w.StandIns = append(w.StandIns, missing.SONAME)
 		wantLibrary(&w, discover.File{SONAME: missing.SONAME, LinkName: missing.Name})
@@ -30,7 +30,8 @@ func (s *Supply) Wanted() image.Wanted {
 	}
 	for _, program := range s.Programs {
 		if program.General {
-			w.General = append(w.General, program.Needs...)
+			// The image's own copy counts wherever it is on the PATH.
+			w.General, w.Home = append(w.General, program.Needs...), ""
 		}
 		w.Programs = append(w.Programs, program.Name)
 	}
@@ -46,7 +47,7 @@ func (s *Supply) Wanted() image.Wanted {
 
 // Likely guesses at Wanted, before the host has been looked at.
 func Likely() image.Wanted {
-	w := image.Wanted{Arch: elfinfo.Native()}
+	w := image.Wanted{Arch: elfinfo.Native(), Home: usualProgramHome}
 	for _, file := range discover.Typical() {
 		if file.Kind == discover.Program {
 			w.Programs = append(w.Programs, file.Name)
