@@ -34,6 +34,8 @@ func sceneOn(t *testing.T, runtime string, view testbed.View) *scene {
 	t.Helper()
 	t.Parallel()
 	bed := testbed.New(t, view)
+	// Each runtime and each view meets the hook both on one thread and on two.
+	bed.SeemBusy((runtime == "crun") != (view != testbed.NativeView()))
 	if runtime == "crun" && view == testbed.V2 {
 		runtime = bed.Unpacked("new-crun").Path("bin/crun")
 	}

@@ -60,9 +60,18 @@ func (o options) openHost() (*discover.Host, error) {
 	return discover.OpenHost(cmp.Or(o.hostRoot, "/"))
 }
 
-// supplyFor answers a spec's request from the host. With no request there is no
-// supply, and the host is not even looked at.
+// supplyFor answers a spec's request from the host. With no request there is no supply.
 func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, error) {
+	host, wanted, err := o.requestOf(spec)
+	if wanted == nil {
+		return nil, nil, err
+	}
+	supply, err := o.choose(host, spec, wanted)
+	return host, supply, err
+}
+
+// requestOf opens the host, for its settings, only if the spec may be asking.
+func (o options) requestOf(spec *request.Spec) (*discover.Host, *request.Request, error) {
 	other := engine.OtherTool(spec)
 	if !spec.MayAsk() || other != "" && !spec.NamesOtherVendor() {
 		logrus.Debugf("no GPU is requested of this hook %s", other)
@@ -89,12 +98,15 @@ func (o options) supplyFor(spec *request.Spec) (*discover.Host, *plan.Supply, er
 	}
 	wanted.Capabilities |= o.extras
 	logrus.Debugf("request: %+v", *wanted)
+	return host, wanted, nil
+}
+
+func (o options) choose(host *discover.Host, spec *request.Spec, wanted *request.Request) (*plan.Supply, error) {
 	situation, err := o.survey(host, spec, wanted)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	supply, err := plan.Choose(situation)
-	return host, supply, err
+	return plan.Choose(situation)
 }
 
 // supplyForFlags answers a request that was made on the command line.

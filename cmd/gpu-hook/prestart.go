@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,6 +45,7 @@ func prestartCommand() *cli.Command {
 }
 
 func prestart(settings options, devicesOnly bool) error {
+	growStack()
 	state, err := request.ReadState(os.Stdin)
 	logrus.AddHook(systemLog{container: state.ID})
 	if err != nil {
@@ -63,23 +63,30 @@ func prestart(settings options, devicesOnly bool) error {
 	if settings.anonymous = true; devicesOnly {
 		settings.trust = request.DevicesOnly
 	}
+	host, wanted, err := settings.requestOf(spec)
+	if wanted == nil {
+		return err
+	}
 	// The host and the image are read side by side, and then the device filter is
 	// verified while the mounts are made.
-	supplied, injected := make(chan answer, 1), make(chan error, 1)
 	container, err := locate(state, spec)
-	if err == nil && spec.MayAsk() {
-		go func() { injected <- inject(container, spec, supplied) }()
+	located, answer, allowed := err == nil, &hostAnswer{ready: make(chan struct{})}, make(chan error, 1)
+	alongside(func() {
+		answer.supply, answer.err = settings.choose(host, spec, wanted)
+		if close(answer.ready); answer.supply != nil && located {
+			allowed <- cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(answer.supply.Devices)
+		}
+	})
+	if located {
+		err = inject(container, spec, host, answer)
 	}
-	host, supply, supplyErr := settings.supplyFor(spec)
-	if supply == nil {
-		return supplyErr // inject has changed nothing, and ends with the process
+	if <-answer.ready; answer.supply == nil {
+		return answer.err
 	}
 	if err != nil {
 		return err
 	}
-	supplied <- answer{host, supply}
-	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices)
-	return cmp.Or(<-injected, err)
+	return <-allowed
 }
 
 // locate also serves the createContainer stage, at which the hook runs inside
@@ -98,14 +105,24 @@ func locate(state specs.State, spec *request.Spec) (container mount.Container, e
 	return container, nil
 }
 
-// answer is what the host has for the request.
-type answer struct {
-	host   *discover.Host
+// hostAnswer is what the host has for the request, once ready is closed.
+type hostAnswer struct {
+	ready  chan struct{}
 	supply *plan.Supply
+	err    error
 }
 
-// inject only reads until it is given a supply.
-func inject(container mount.Container, spec *request.Spec, supplied <-chan answer) error {
+func (a *hostAnswer) isReady() bool {
+	select {
+	case <-a.ready:
+		return true
+	default:
+		return false
+	}
+}
+
+// inject only reads until there is a supply. It leaves the calling thread in the container.
+func inject(container mount.Container, spec *request.Spec, host *discover.Host, answer *hostAnswer) error {
 	if err := container.Enter(); err != nil {
 		return err
 	}
@@ -114,12 +131,16 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan answe
 		return err
 	}
 	defer root.Close()
-	root.ReadAhead(plan.Likely())
-	given := await(supplied, root)
+	if !answer.isReady() {
+		root.ReadAhead(plan.Likely())
+	}
+	if await(answer, root); answer.supply == nil {
+		return nil
+	}
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	p, err := planFor(given.host, root, given.supply)
+	p, err := planFor(host, root, answer.supply)
 	if err != nil {
 		return err
 	}
@@ -130,15 +151,14 @@ func inject(container mount.Container, spec *request.Spec, supplied <-chan answe
 }
 
 // await does not let a slow look at the host hold up other starts on the same root.
-func await(supplied <-chan answer, root *image.Root) answer {
-	if len(supplied) > 0 {
-		return <-supplied // and spare the timer
+func await(answer *hostAnswer, root *image.Root) {
+	if answer.isReady() {
+		return // and spare the timer
 	}
 	select {
-	case given := <-supplied:
-		return given
+	case <-answer.ready:
 	case <-time.After(20 * time.Millisecond):
 		root.Unlock()
-		return <-supplied
+		<-answer.ready
 	}
 }

@@ -110,6 +110,22 @@ func (b *Bed) Mount(source, target, fsType string, flags uintptr, options string
 	}
 }
 
+// keepUncovered is due before covering a part of these file systems. A user
+// namespace may mount one only while an uncovered copy exists.
+func (b *Bed) keepUncovered(fsTypes ...string) {
+	for _, fsType := range fsTypes {
+		b.Mount(fsType, b.Tree(fsType).Root, fsType, 0, "")
+	}
+}
+
+// SeemBusy fixes the load that the hook sees, and so whether it takes a second thread.
+func (b *Bed) SeemBusy(busy bool) {
+	b.keepUncovered("proc")
+	load := b.Tree("load")
+	load.Write("now", map[bool]string{false: "0.00 0.00 0.00 0/9999 1\n", true: "0.00 0.00 0.00 9999/9999 1\n"}[busy])
+	b.Mount(load.Path("now"), "/proc/loadavg", "", unix.MS_BIND, "")
+}
+
 // Go runs f on another thread that shares the bed's namespace.
 func (b *Bed) Go(group *sync.WaitGroup, f func()) {
 	namespace, err := os.Open("/proc/thread-self/ns/mnt")

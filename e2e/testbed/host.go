@@ -169,9 +169,7 @@ func (t Tree) Ldconfig(args ...string) {
 // Boot makes the simulated host the bed's own, so that no --host-root is needed.
 // /usr becomes writable, in memory.
 func (b *Bed) Boot(h Host) {
-	// A user namespace may mount these only while an uncovered copy exists.
-	b.Mount("proc", b.Tree("proc").Root, "proc", 0, "")
-	b.Mount("sysfs", b.Tree("sys").Root, "sysfs", 0, "")
+	b.keepUncovered("proc", "sysfs")
 	for _, folder := range []string{"/proc/driver", "/sys/module", "/sys/bus/pci/devices", "/sys/class"} {
 		b.Mount(h.Mkdir(folder), folder, "", unix.MS_BIND, "")
 	}
