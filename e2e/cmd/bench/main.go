@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	runs = flag.Int("runs", 100, "starts of each mode in a warm case")
+	runs = flag.Int("runs", 100, "rounds of each mode in a warm case")
 	only = flag.String("only", "", "run only the tables whose title contains this")
 	cold = flag.Bool("cold", false, "add a case that drops the whole machine's page cache before each start")
 )
@@ -38,7 +38,8 @@ func thisNode(t testbed.T) {
 		{name: "small image", layers: small, rounds: *runs, atOnce: 1},
 		{name: "large image", layers: large, rounds: *runs, atOnce: 1},
 		{name: "large image, read-only", layers: large, rounds: *runs, atOnce: 1, readOnly: true},
-		{name: "large image, 16 at once", layers: large, rounds: max(*runs/5, 3), atOnce: 16},
+		// The starts of one round stall together, so this needs as many rounds as the others.
+		{name: "large image, 16 at once", layers: large, rounds: *runs, atOnce: 16},
 	}
 	if *cold {
 		cases = append(cases, startCase{name: "large image, cold page cache", layers: large, rounds: max(*runs/10, 3), atOnce: 1, cold: true})

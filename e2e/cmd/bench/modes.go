@@ -17,7 +17,9 @@ import (
 type mode struct {
 	name     string
 	givesGPU bool
-	edit     func(*testbed.Container)
+	// slow modes are left out of most rounds of many starts at once.
+	slow bool
+	edit func(*testbed.Container)
 	// env is added to the runtime's environment.
 	env []string
 }
@@ -41,6 +43,7 @@ func ownModes(bed *testbed.Bed) []mode {
 		floor:    {name: "empty Go hook", edit: func(c *testbed.Container) { *c.Prestart() = empty }},
 		subject:  {name: "gpu-hook", givesGPU: true, edit: func(c *testbed.Container) { *c.Ask("all").Prestart() = shipped }},
 		{name: "gpu-hook, no request", edit: func(c *testbed.Container) { *c.Prestart() = shipped }},
+		{name: "gpu-hook, by index", givesGPU: true, edit: func(c *testbed.Container) { *c.Ask("0").Prestart() = shipped }},
 		{name: "gpu-hook, wrapper", givesGPU: true, edit: func(c *testbed.Container) { c.WithoutHook().Ask("all").Runtime = route.Path("gpu-hook-runc") }},
 		{name: "gpu-hook, CDI", givesGPU: true, edit: func(c *testbed.Container) { c.UseCDI(route, "nvidia.com/gpu=all") }},
 		{name: "gpu-hook, all capabilities", givesGPU: true, edit: func(c *testbed.Container) {
@@ -89,11 +92,11 @@ func nvidiaModes(bed *testbed.Bed, layers []string) []mode {
 			c.Mounts, c.Hooks, c.Process.Env = edited.Mounts, edited.Hooks, edited.Process.Env
 			c.Linux.Devices, c.Linux.Resources = edited.Linux.Devices, edited.Linux.Resources
 		}},
-		{name: "NVIDIA runtime, default mode", givesGPU: true, edit: throughRuntime, env: configured("auto", testbed.Find(bed, "runc"))},
+		{name: "NVIDIA runtime, default mode", givesGPU: true, slow: true, edit: throughRuntime, env: configured("auto", testbed.Find(bed, "runc"))},
 	}
 	if hook := onPath("nvidia-container-runtime-hook"); hook != "" && onPath("nvidia-container-cli") != "" {
 		env := slices.Concat(os.Environ(), configured("legacy", "runc"))
-		modes = append(modes, mode{name: "NVIDIA prestart hook", givesGPU: true, edit: func(c *testbed.Container) {
+		modes = append(modes, mode{name: "NVIDIA prestart hook", givesGPU: true, slow: true, edit: func(c *testbed.Container) {
 			*c.Setenv("NVIDIA_VISIBLE_DEVICES=all").Prestart() = []specs.Hook{{Path: hook, Args: []string{hook, "prestart"}, Env: env}}
 		}})
 	}

@@ -51,9 +51,11 @@ func prepare(bed *testbed.Bed, m mode, layers []string, readOnly bool, program s
 func (c startCase) measure(bed *testbed.Bed, modes []mode) [][]time.Duration {
 	times := make([][]time.Duration, len(modes))
 	random := rand.New(rand.NewPCG(1, 2))
-	for range c.rounds {
+	for round := range c.rounds {
 		for _, i := range random.Perm(len(modes)) {
-			times[i] = append(times[i], c.round(bed, modes[i])...)
+			if !modes[i].slow || c.atOnce == 1 || round%10 == 0 {
+				times[i] = append(times[i], c.round(bed, modes[i])...)
+			}
 		}
 	}
 	for _, t := range times {
