@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -69,24 +70,21 @@ func prestart(settings options, devicesOnly bool) error {
 	}
 	// The host and the image are read side by side, and then the device filter is
 	// verified while the mounts are made.
-	container, err := locate(state, spec)
-	located, answer, allowed := err == nil, &hostAnswer{ready: make(chan struct{})}, make(chan error, 1)
-	alongside(func() {
-		answer.supply, answer.err = settings.choose(host, spec, wanted)
-		if close(answer.ready); answer.supply != nil && located {
-			allowed <- cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(answer.supply.Devices)
+	supplied := make(chan *plan.Supply, 1)
+	container, locateErr := locate(state, spec)
+	injected := alongside(func() error {
+		if locateErr != nil {
+			return locateErr
 		}
+		return inject(container, spec, host, supplied)
 	})
-	if located {
-		err = inject(container, spec, host, answer)
+	supply, err := settings.choose(host, spec, wanted)
+	if supply == nil || locateErr != nil {
+		return cmp.Or(err, locateErr)
 	}
-	if <-answer.ready; answer.supply == nil {
-		return answer.err
-	}
-	if err != nil {
-		return err
-	}
-	return <-allowed
+	supplied <- supply
+	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices)
+	return cmp.Or(injected(), err)
 }
 
 // locate also serves the createContainer stage, at which the hook runs inside
@@ -105,24 +103,8 @@ func locate(state specs.State, spec *request.Spec) (container mount.Container, e
 	return container, nil
 }
 
-// hostAnswer is what the host has for the request, once ready is closed.
-type hostAnswer struct {
-	ready  chan struct{}
-	supply *plan.Supply
-	err    error
-}
-
-func (a *hostAnswer) isReady() bool {
-	select {
-	case <-a.ready:
-		return true
-	default:
-		return false
-	}
-}
-
-// inject only reads until there is a supply. It leaves the calling thread in the container.
-func inject(container mount.Container, spec *request.Spec, host *discover.Host, answer *hostAnswer) error {
+// inject only reads until it is given a supply. It leaves its thread in the container.
+func inject(container mount.Container, spec *request.Spec, host *discover.Host, supplied <-chan *plan.Supply) error {
 	if err := container.Enter(); err != nil {
 		return err
 	}
@@ -131,16 +113,14 @@ func inject(container mount.Container, spec *request.Spec, host *discover.Host, 
 		return err
 	}
 	defer root.Close()
-	if !answer.isReady() {
+	if len(supplied) == 0 {
 		root.ReadAhead(plan.Likely())
 	}
-	if await(answer, root); answer.supply == nil {
-		return nil
-	}
+	supply := await(supplied, root)
 	if err := root.Lock(); err != nil {
 		return err
 	}
-	p, err := planFor(host, root, answer.supply)
+	p, err := planFor(host, root, supply)
 	if err != nil {
 		return err
 	}
@@ -151,14 +131,15 @@ func inject(container mount.Container, spec *request.Spec, host *discover.Host, 
 }
 
 // await does not let a slow look at the host hold up other starts on the same root.
-func await(answer *hostAnswer, root *image.Root) {
-	if answer.isReady() {
-		return // and spare the timer
+func await(supplied <-chan *plan.Supply, root *image.Root) *plan.Supply {
+	if len(supplied) > 0 {
+		return <-supplied // and spare the timer
 	}
 	select {
-	case <-answer.ready:
+	case supply := <-supplied:
+		return supply
 	case <-time.After(20 * time.Millisecond):
 		root.Unlock()
-		<-answer.ready
+		return <-supplied
 	}
 }

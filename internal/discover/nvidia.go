@@ -110,12 +110,12 @@ func moduleVersion(text string) string {
 }
 
 // Typical guesses NVIDIA's files for the default capabilities from the list
-// alone. Of the libraries it has the required ones, whose SONAMEs never change.
+// alone. It has the programs, the manifests and what is required: those SONAMEs never change.
 func Typical() (files []File) {
 	entries, _ := nvidiaList() // the search reports the error
 	files = make([]File, 0, 16)
 	for _, e := range entries {
-		if e.capabilities.HasAny(request.DefaultCapabilities) && (e.kind == Program || e.kind == Library && e.required) {
+		if e.capabilities.HasAny(request.DefaultCapabilities) && (e.kind == Program || e.required || e.library != "") {
 			files = append(files, File{Kind: e.kind, Name: e.name, SONAME: e.name + ".1", LinkName: e.linkName})
 		}
 	}

@@ -52,10 +52,10 @@ type Program struct {
 const hookTimeout = 60
 
 // Hook is the OCI hook that runs a command. It has an environment of its own,
-// because with none some runtimes pass on the image's. A start keeps two
-// threads busy, and Go would set up for every core.
+// because with none some runtimes pass on the image's. Go would set up for
+// every core; a start adds a second itself if that helps.
 func (p Program) Hook(command ...string) specs.Hook {
-	env := []string{"PATH=/usr/bin", "GOMAXPROCS=2"}
+	env := []string{"PATH=/usr/bin", "GOMAXPROCS=1"}
 	return specs.Hook{Path: p.Path, Args: slices.Concat([]string{"gpu-hook"}, command, p.Flags), Env: env, Timeout: new(hookTimeout)}
 }
 

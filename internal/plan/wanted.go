@@ -12,7 +12,7 @@ import (
 
 // Wanted says what Build needs to know of the image.
 func (s *Supply) Wanted() image.Wanted {
-	w := image.Wanted{Arch: s.Arch, Home: usualProgramHome}
+	w := alwaysWanted(s.Arch)
 	for _, missing := range s.Lacking {
 		w.StandIns = append(w.StandIns, missing.SONAME)
 		wantLibrary(&w, discover.File{SONAME: missing.SONAME, LinkName: missing.Name})
@@ -35,7 +35,6 @@ func (s *Supply) Wanted() image.Wanted {
 		}
 		w.Programs = append(w.Programs, program.Name)
 	}
-	w.Paths = append(w.Paths, path.Join(customaryProgramFolder, scriptedProgram))
 	for _, file := range s.Data {
 		w.Paths = append(w.Paths, placesOf(file)...)
 	}
@@ -47,15 +46,22 @@ func (s *Supply) Wanted() image.Wanted {
 
 // Likely guesses at Wanted, before the host has been looked at.
 func Likely() image.Wanted {
-	w := image.Wanted{Arch: elfinfo.Native(), Home: usualProgramHome}
+	w := alwaysWanted(elfinfo.Native())
 	for _, file := range discover.Typical() {
-		if file.Kind == discover.Program {
+		switch file.Kind {
+		case discover.Program:
 			w.Programs = append(w.Programs, file.Name)
-		} else {
+		case discover.Library:
 			wantLibrary(&w, file)
+		default:
+			w.Paths = append(w.Paths, file.Name)
 		}
 	}
 	return w
+}
+
+func alwaysWanted(arch elfinfo.Arch) image.Wanted {
+	return image.Wanted{Arch: arch, Home: usualProgramHome, Paths: []string{path.Join(customaryProgramFolder, scriptedProgram)}}
 }
 
 func wantLibrary(w *image.Wanted, library discover.File) {
