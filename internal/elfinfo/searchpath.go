@@ -26,6 +26,32 @@ func VariablePath(list, origin string) []string {
 	return SearchPath(strings.ReplaceAll(list, ";", ":"), origin)
 }
 
+// Asker is a loaded file that asks for a library, or that led to the one that does.
+type Asker struct {
+	// Name is for messages. Origin is its folder.
+	Name, Origin   string
+	RPath, RunPath string
+}
+
+// Search is a list of folders, and the setting that it comes from.
+type Search struct {
+	Via     string
+	Folders []string
+}
+
+// BeforeCache lists where glibc looks first for a library that askers[0] needs.
+// An RPATH is inherited from each file that led there. A RUNPATH is not, and
+// turns RPATHs off. variable holds the folders of LD_LIBRARY_PATH.
+func BeforeCache(askers []Asker, variable []string) (searches []Search) {
+	first := askers[0]
+	for _, a := range askers {
+		if first.RunPath == "" && a.RunPath == "" {
+			searches = append(searches, Search{"the RPATH of " + a.Name, SearchPath(a.RPath, a.Origin)})
+		}
+	}
+	return append(searches, Search{"LD_LIBRARY_PATH", variable}, Search{"the RUNPATH of " + first.Name, SearchPath(first.RunPath, first.Origin)})
+}
+
 // IsMusl reports whether an interpreter is musl's.
 func IsMusl(interpreter string) bool { return strings.Contains(interpreter, "/ld-musl-") }
 

@@ -77,17 +77,12 @@ func (s *survey) readLoader(arch elfinfo.Arch) {
 		logrus.Debugf("the container's program tells nothing: %v", err)
 		program = &Program{Path: "/", File: new(elfinfo.File)}
 	}
-	add := func(via string, folders []string) {
-		for _, folder := range s.folderList(via, folders) {
-			s.ahead = append(s.ahead, searchFolder{folder, via})
+	asker := elfinfo.Asker{Name: "the program", Origin: path.Dir(program.Path), RPath: program.RPath, RunPath: program.RunPath}
+	for _, search := range elfinfo.BeforeCache([]elfinfo.Asker{asker}, elfinfo.VariablePath(s.root.spec.Getenv("LD_LIBRARY_PATH"), asker.Origin)) {
+		for _, folder := range s.folderList(search.Via, search.Folders) {
+			s.ahead = append(s.ahead, searchFolder{folder, search.Via})
 		}
 	}
-	origin := path.Dir(program.Path)
-	if program.RunPath == "" {
-		add("the program's RPATH", elfinfo.SearchPath(program.RPath, origin))
-	}
-	add("LD_LIBRARY_PATH", elfinfo.VariablePath(s.root.spec.Getenv("LD_LIBRARY_PATH"), origin))
-	add("the program's RUNPATH", elfinfo.SearchPath(program.RunPath, origin))
 
 	// Nix and Gentoo Prefix build glibc to read the cache under its own prefix.
 	if prefix := path.Dir(path.Dir(program.Interpreter)); len(prefix) > len("/usr") && path.IsAbs(prefix) && cost(prefix) < maxDepth &&

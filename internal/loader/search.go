@@ -68,28 +68,24 @@ func (p *Process) Candidates(name string, by *Load) (all []Candidate) {
 			all = append(all, Candidate{folder + "/" + name, via})
 		}
 	}
-	own := func(l *Load, tag, list string) {
-		add("the "+tag+" of "+path.Base(l.Name), elfinfo.SearchPath(list, l.Path[:strings.LastIndexByte(l.Path, '/')]))
+	var askers []elfinfo.Asker
+	for l := by; l != nil; l = l.By {
+		origin := l.Path[:strings.LastIndexByte(l.Path, '/')]
+		askers = append(askers, elfinfo.Asker{Name: path.Base(l.Name), Origin: origin, RPath: l.Object.RPath, RunPath: l.Object.RunPath})
 	}
 	variable := elfinfo.VariablePath(p.system.Getenv("LD_LIBRARY_PATH"), path.Dir(p.Loads[0].Path))
 
 	if p.rules.musl {
 		add("LD_LIBRARY_PATH", variable)
-		for l := by; l != nil; l = l.By {
-			own(l, "RUNPATH", cmp.Or(l.Object.RunPath, l.Object.RPath))
+		for _, a := range askers {
+			add("the RUNPATH of "+a.Name, elfinfo.SearchPath(cmp.Or(a.RunPath, a.RPath), a.Origin))
 		}
 		add("musl's search path", p.rules.folders)
 		return all
 	}
-	// An RPATH is inherited from each object that led here. A RUNPATH is not,
-	// and turns RPATHs off.
-	for l := by; l != nil && by.Object.RunPath == ""; l = l.By {
-		if l.Object.RunPath == "" {
-			own(l, "RPATH", l.Object.RPath)
-		}
+	for _, search := range elfinfo.BeforeCache(askers, variable) {
+		add(search.Via, search.Folders)
 	}
-	add("LD_LIBRARY_PATH", variable)
-	own(by, "RUNPATH", by.Object.RunPath)
 	if e, ok := p.rules.cache.Lookup(name, ldcache.FlagsFor(by.Object.Arch)); ok {
 		all = append(all, Candidate{e.Path, p.rules.cachePath})
 	}
