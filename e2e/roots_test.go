@@ -122,6 +122,22 @@ func TestTheDriverSurvivesLdconfig(t *testing.T) {
 	})
 }
 
+// Such an image gets links in its library folder.
+func TestALibraryOfTheImageIsNeverReplacedByALink(t *testing.T) {
+	each(t, map[string]func(*scene, *testbed.Container){
+		"a conf with no include":         func(s *scene, _ *testbed.Container) { s.image.Write("/etc/ld.so.conf", "/usr/local/lib\n") },
+		"ld.so.conf.d in a volume":       func(s *scene, c *testbed.Container) { c.Volume(s.Tree("volume").Root, "/etc/ld.so.conf.d") },
+		"/etc in a volume with no cache": func(s *scene, c *testbed.Container) { c.Volume(s.Tree("volume").Root, "/etc") },
+	}, func(s *scene, prepare func(*scene, *testbed.Container)) {
+		own := testbed.SystemFolder + "/libcuda.so.1"
+		s.image.AddLibrary(own, library("libcuda.so.1", "the image's"))
+		c := s.gpu()
+		prepare(s, c)
+		s.want(c.Sh("probe load libcuda.so.1 "+own), version, version)
+		s.want(s.plain().Sh("probe load "+own), "the image's")
+	})
+}
+
 // The package ships the paths that NVIDIA's hook mounts over, in this driver's
 // version and in a later one.
 func TestDpkgInstallsADriverPackageAndOursStillLoads(t *testing.T) {

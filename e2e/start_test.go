@@ -123,6 +123,12 @@ func TestNvidiaSmiIsOnAnyPath(t *testing.T) {
 	})
 }
 
+func TestAProgramWhoseUsualNameIsTakenGoesFurtherDownThePath(t *testing.T) {
+	s := newScene(t)
+	s.image.Link("/usr/local/bin/nvidia-debugdump", "gone")
+	s.want(s.gpu().Sh("command -v nvidia-debugdump"), "/usr/bin/nvidia-debugdump")
+}
+
 // inUserNamespace also gives the image to the container's root user.
 func (s *scene) inUserNamespace(c *testbed.Container) *testbed.Container {
 	testbed.Run("chown", "-hR", "200000:200000", s.image.Root).OK(s)

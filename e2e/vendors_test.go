@@ -111,7 +111,8 @@ func TestTheHostsROCmComesOnlyOnRequest(t *testing.T) {
 	s.image = s.SmallImage()
 	s.image.AddLibrary("/opt/rocm/lib/libhsa-runtime64.so.1", library("libhsa-runtime64.so.1", "the image's"))
 	s.image.Ldconfig("/opt/rocm/lib")
-	s.want(asking().Sh("probe load libhsa-runtime64.so.1"), "the image's")
+	s.image.Write("/usr/bin/rocminfo", "#!/bin/sh\necho its own\n")
+	s.want(asking().Sh("probe load libhsa-runtime64.so.1; rocminfo"), "the image's", "its own")
 }
 
 func TestAGeneralLibraryThatTheImageCouldNotLoadStaysOut(t *testing.T) {
