@@ -35,3 +35,9 @@ func TestAGPUThatWasNeverStartedIsKnownByItsPage(t *testing.T) {
 	s.host.Write(secondPage, strings.Replace(s.host.Read(secondPage), "Excluded:\t No", "Excluded:\t Yes", 1))
 	s.want(s.openable(s.gpu()), "1,2")
 }
+
+func TestARefusalNamesTheFirstGPUInPCIOrder(t *testing.T) {
+	s := newScene(t)
+	s.host.AddGPU(0, 2, testbed.V100)
+	s.refused(s.gpu().Setenv("NVIDIA_REQUIRE_CUDA=cuda>=99"), testbed.V100.Model)
+}

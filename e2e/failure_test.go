@@ -129,3 +129,13 @@ func TestAFailureReachesTheUserAndTheJournal(t *testing.T) {
 		s.contains(journal(), "container "+c.ID, `unknown GPU "7"`)
 	})
 }
+
+// At this stage the container has its own root, and so its own /dev/log.
+func TestAFailureInsideTheContainerReachesTheHostsJournal(t *testing.T) {
+	onEachRuntime(t, func(s *scene) {
+		journal, c := s.journal(), s.gpu()
+		c.Hooks.Poststart, *c.Prestart() = *c.Prestart(), nil
+		s.contains(c.Run("sleep", "1").Stderr, "gpu-hook: ")
+		s.contains(journal(), "container "+c.ID)
+	})
+}

@@ -140,23 +140,32 @@ func TestADriverUpgradeInMidStart(t *testing.T) {
 }
 
 func TestASlowHostHoldsUpNoOtherStartOnTheRoot(t *testing.T) {
-	s := newScene(t)
-	slow := s.Host(0)
-	const module = "/sys/module/nvidia/version"
-	slow.Remove(module)
-	testbed.Must(s, unix.Mkfifo(slow.Path(module), 0o644))
-	var stalled sync.WaitGroup
-	c := s.Container(slow, s.image).Ask("all")
-	s.Go(&stalled, func() { s.want(c.Sh("cuda-app"), "CUDA sees 1 GPUs") })
-	defer stalled.Wait()
+	each(t, map[string]string{
+		"the module's version": "/sys/module/nvidia/version",
+		"a GPU's page":         "/proc/driver/nvidia/gpus/" + testbed.PCI(0) + "/information",
+	}, func(s *scene, file string) {
+		slow := s.Host(0)
+		text := slow.Read(file)
+		slow.Remove(file)
+		testbed.Must(s, unix.Mkfifo(slow.Path(file), 0o644))
+		var stalled sync.WaitGroup
+		c := s.Container(slow, s.image).Ask("all").Setenv("NVIDIA_REQUIRE_ARCH=arch>=9")
+		s.Go(&stalled, func() { s.want(c.Sh("cuda-app"), "CUDA sees 1 GPUs") })
 
-	// This returns once that start is reading the host.
-	pipe, err := os.OpenFile(slow.Path(module), os.O_WRONLY, 0)
-	testbed.Must(s, err)
-	defer pipe.Close()
-	_, err = pipe.WriteString(version)
-	testbed.Must(s, err)
-	s.want(s.gpu().Sh("cuda-app"), "CUDA sees 3 GPUs")
+		// This returns once that start is reading the file.
+		pipe, err := os.OpenFile(slow.Path(file), os.O_WRONLY, 0)
+		testbed.Must(s, err)
+		finish := func() {
+			pipe.Close()
+			stalled.Wait()
+		}
+		defer finish()
+		_, err = pipe.WriteString(text)
+		testbed.Must(s, err)
+		s.want(s.gpu().Annotate("gpu-hook.capabilities", "compute,video").Sh("cuda-app"), "CUDA sees 3 GPUs")
+		finish()
+		s.contains(s.image.Read("/etc/ld.so.cache"), folder+"/libnvcuvid.so.1")
+	})
 }
 
 func TestTheHookRunsTwiceAndTheContainerRestarts(t *testing.T) {

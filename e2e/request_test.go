@@ -105,6 +105,15 @@ func TestNoRequestChangesNothingEvenOnABrokenHost(t *testing.T) {
 	}
 }
 
+func TestAStrangeRenderNodeIsNoRequestAtAnyStage(t *testing.T) {
+	s := newScene(t)
+	c := s.plain()
+	c.Linux.Devices = append(c.Linux.Devices, specs.LinuxDevice{Path: "/dev/dri/renderD128", Type: "c", Major: 226, Minor: 128})
+	c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 128, "rw"))
+	c.Hooks.CreateContainer, *c.Prestart() = *c.Prestart(), nil
+	s.want(c.Sh("probe load libcuda.so.1"), "absent")
+}
+
 func TestCapabilitiesChooseTheFiles(t *testing.T) {
 	const script = "probe load libnvidia-ml.so.1 libcuda.so.1 libnvidia-encode.so.1 libGLX_nvidia.so.0; probe open /dev/nvidia-uvm"
 	s := newScene(t)

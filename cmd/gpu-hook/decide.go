@@ -141,11 +141,8 @@ func (o options) survey(host *discover.Host, spec *request.Spec, wanted *request
 	return situation, nil
 }
 
-func planFor(host *discover.Host, root *image.Root, supply *plan.Supply) (*plan.Plan, error) {
+func planFor(root *image.Root, supply *plan.Supply) (*plan.Plan, error) {
 	facts, err := root.Survey(supply.Wanted())
-	if err == nil && supply.LacksModels(facts) {
-		err = host.AddModels(supply.GPUs)
-	}
 	if err != nil {
 		return nil, err
 	}

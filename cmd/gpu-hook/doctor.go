@@ -124,7 +124,7 @@ func diagnose(c *cli.Context, start doctor.Start) (*doctor.Report, error) {
 	}
 	defer start.Root.Close()
 	if supply != nil {
-		start.Plan, start.Refusal = planFor(host, start.Root, supply)
+		start.Plan, start.Refusal = planFor(start.Root, supply)
 	}
 	if report.CheckRequest(start); start.Refusal == nil {
 		report.CheckProgram(start)

@@ -15,7 +15,7 @@ import (
 )
 
 func envBwrap(c *cli.Context, s *script) error {
-	host, supply, err := optionsOf(c).supplyForFlags(cmp.Or(c.String("devices"), "all"), c.String("capabilities"))
+	_, supply, err := optionsOf(c).supplyForFlags(cmp.Or(c.String("devices"), "all"), c.String("capabilities"))
 	if err != nil {
 		return err
 	}
@@ -27,7 +27,7 @@ func envBwrap(c *cli.Context, s *script) error {
 		return err
 	}
 	defer root.Close()
-	p, err := planFor(host, root, supply)
+	p, err := planFor(root, supply)
 	if err != nil {
 		return err
 	}

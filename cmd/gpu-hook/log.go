@@ -55,10 +55,12 @@ func (l systemLog) Fire(entry *logrus.Entry) error {
 	if entry.Level == logrus.WarnLevel {
 		priority = syslog.LOG_WARNING
 	}
-	if writer, err := syslog.New(priority|syslog.LOG_DAEMON, "gpu-hook"); err == nil {
-		defer writer.Close()
-		fmt.Fprint(writer, printable("container "+l.container+": "+entry.Message))
-	}
+	onHost(func() {
+		if writer, err := syslog.New(priority|syslog.LOG_DAEMON, "gpu-hook"); err == nil {
+			defer writer.Close()
+			fmt.Fprint(writer, printable("container "+l.container+": "+entry.Message))
+		}
+	})
 	return nil // a host need not run a logger
 }
 
@@ -70,10 +72,12 @@ func showToCaller(err error) error {
 	}
 	if ours, statErr := inode.Of(unix.Stderr); statErr == nil && ours.Is(unix.S_IFCHR) && ours.Major == 1 && ours.Minor == 3 {
 		const flags = os.O_WRONLY | os.O_APPEND | unix.O_NONBLOCK | unix.O_NOCTTY
-		if theirs, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), flags, 0); openErr == nil {
-			printFailure(theirs, err)
-			theirs.Close()
-		}
+		onHost(func() {
+			if theirs, openErr := os.OpenFile(fmt.Sprintf("/proc/%d/fd/2", os.Getppid()), flags, 0); openErr == nil {
+				printFailure(theirs, err)
+				theirs.Close()
+			}
+		})
 	}
 	return err
 }

@@ -26,7 +26,7 @@ func showPlan(c *cli.Context, operands []string) error {
 	if err != nil {
 		return err
 	}
-	host, supply, err := optionsOf(c).supplyFor(spec)
+	_, supply, err := optionsOf(c).supplyFor(spec)
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func showPlan(c *cli.Context, operands []string) error {
 			return err
 		}
 		defer root.Close()
-		if p, err = planFor(host, root, supply); err != nil {
+		if p, err = planFor(root, supply); err != nil {
 			return err
 		}
 	}

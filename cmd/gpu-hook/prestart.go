@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/moby/sys/userns"
 	"github.com/opencontainers/runc/libcontainer/configs"
@@ -15,9 +14,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpu-hook/gpu-hook/internal/cgroup"
-	"github.com/gpu-hook/gpu-hook/internal/discover"
 	"github.com/gpu-hook/gpu-hook/internal/engine"
-	"github.com/gpu-hook/gpu-hook/internal/image"
 	"github.com/gpu-hook/gpu-hook/internal/mount"
 	"github.com/gpu-hook/gpu-hook/internal/plan"
 	"github.com/gpu-hook/gpu-hook/internal/request"
@@ -79,8 +76,11 @@ func prestart(settings options, devicesOnly bool) error {
 		return inject(container, spec, host, supplied)
 	})
 	supply, err := settings.choose(host, spec, wanted)
-	if supply == nil || locateErr != nil {
-		return cmp.Or(err, locateErr)
+	if supply == nil {
+		return err // inject has changed nothing, and ends with the process
+	}
+	if locateErr != nil {
+		return locateErr
 	}
 	supplied <- supply
 	err = cgroup.Container{PID: state.Pid, ID: state.ID, CgroupsPath: spec.Linux.CgroupsPath}.Allow(supply.Devices)
@@ -101,45 +101,4 @@ func locate(state specs.State, spec *request.Spec) (container mount.Container, e
 		return container, fmt.Errorf("the state names no process of the container; have an OCI runtime call this as a %s or %s hook", configs.Prestart, configs.CreateRuntime)
 	}
 	return container, nil
-}
-
-// inject only reads until it is given a supply. It leaves its thread in the container.
-func inject(container mount.Container, spec *request.Spec, host *discover.Host, supplied <-chan *plan.Supply) error {
-	if err := container.Enter(); err != nil {
-		return err
-	}
-	root, err := image.Open(spec)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if len(supplied) == 0 {
-		root.ReadAhead(plan.Likely())
-	}
-	supply := await(supplied, root)
-	if err := root.Lock(); err != nil {
-		return err
-	}
-	p, err := planFor(host, root, supply)
-	if err != nil {
-		return err
-	}
-	for _, warning := range p.Warnings {
-		logrus.Warn(warning)
-	}
-	return mount.Apply(root, p)
-}
-
-// await does not let a slow look at the host hold up other starts on the same root.
-func await(supplied <-chan *plan.Supply, root *image.Root) *plan.Supply {
-	if len(supplied) > 0 {
-		return <-supplied // and spare the timer
-	}
-	select {
-	case supply := <-supplied:
-		return supply
-	case <-time.After(20 * time.Millisecond):
-		root.Unlock()
-		return <-supplied
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/gpu-hook/gpu-hook/internal/inode"
 )
@@ -26,6 +27,13 @@ func alongside(work func() error) (finish func() error) {
 		done <- work()
 	}()
 	return func() error { return <-done }
+}
+
+// onHost runs work on another thread, because the caller's may be in a container.
+func onHost(work func()) {
+	var done sync.WaitGroup
+	done.Go(work)
+	done.Wait()
 }
 
 // runnableThreads is the 3 in "0.20 0.18 0.12 3/80 11206", which is no average.

@@ -38,8 +38,8 @@ func (h *Host) nvidiaGPUs(capabilities request.Capabilities) ([]GPU, error) {
 }
 
 // anonymousGPUs reads no page. The module has a folder, named for the minor, for
-// each GPU that it has ever started. It returns nil unless that is all of them,
-// and no message will have to name one.
+// each GPU that it has started and still has. It returns nil unless that is all of
+// them, and no message will have to name one.
 func (h *Host) anonymousGPUs() (gpus []GPU) {
 	for _, name := range h.list(capabilityPages) {
 		number, isGPU := strings.CutPrefix(name, "gpu")
@@ -59,12 +59,15 @@ func (h *Host) anonymousGPUs() (gpus []GPU) {
 	return gpus
 }
 
-// AddModels tells some of an anonymous driver's GPUs their models and compute capabilities.
+// AddModels gives an anonymous driver's GPUs their models and compute
+// capabilities, and puts them first in gpus, in PCI order.
 func (h *Host) AddModels(gpus []GPU) error {
 	described, err := h.nvidiaGPUs(0)
 	for _, known := range described {
 		if at := slices.IndexFunc(gpus, func(gpu GPU) bool { return gpu.Node.Name == known.Node.Name }); at >= 0 {
-			gpus[at].Model, gpus[at].Capability = known.Model, known.Capability
+			gpus[0], gpus[at] = gpus[at], gpus[0]
+			gpus[0].Model, gpus[0].Capability = known.Model, known.Capability
+			gpus = gpus[1:]
 		}
 	}
 	return err
