@@ -26,14 +26,14 @@ func (s *scene) openable(c *testbed.Container) string {
 	return strings.Join(minors, ",")
 }
 
-func allowRule(major, minor int64, access string) specs.LinuxDeviceCgroup {
-	return specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &major, Minor: &minor, Access: access}
+func allowRule(major, minor int64) specs.LinuxDeviceCgroup {
+	return specs.LinuxDeviceCgroup{Allow: true, Type: "c", Major: &major, Minor: &minor, Access: "rw"}
 }
 
 // withNode is what an engine's --device does.
 func withNode(c *testbed.Container, minor int64) *testbed.Container {
 	c.Linux.Devices = append(c.Linux.Devices, specs.LinuxDevice{Path: fmt.Sprint("/dev/nvidia", minor), Type: "c", Major: 195, Minor: minor})
-	c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(195, minor, "rw"))
+	c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(195, minor))
 	return c
 }
 
@@ -53,7 +53,7 @@ func TestOnlyTheRequestedGPUsCanBeOpened(t *testing.T) {
 func TestTheContainersOwnFilterStaysInForce(t *testing.T) {
 	onEachRuntime(t, func(s *scene) {
 		c := s.gpu()
-		c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 128, "rw"))
+		c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 128))
 		s.want(c.Sh("probe make 226:128 226:0 10:237 195:254 1:3"), "allowed", "denied", "denied", "denied", "allowed")
 	})
 }
@@ -109,7 +109,7 @@ func TestAStrangeRenderNodeIsNoRequestAtAnyStage(t *testing.T) {
 	s := newScene(t)
 	c := s.plain()
 	c.Linux.Devices = append(c.Linux.Devices, specs.LinuxDevice{Path: "/dev/dri/renderD128", Type: "c", Major: 226, Minor: 128})
-	c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 128, "rw"))
+	c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 128))
 	c.Hooks.CreateContainer, *c.Prestart() = *c.Prestart(), nil
 	s.want(c.Sh("probe load libcuda.so.1"), "absent")
 }

@@ -58,7 +58,7 @@ func TestAnyUserCanOpenTheNodes(t *testing.T) {
 		// As --device leaves it: with the host's group, and no card node.
 		c := s.plain()
 		c.Linux.Devices = []specs.LinuxDevice{{Path: "/dev/dri/renderD131", Type: "c", Major: 226, Minor: 131, FileMode: new(os.FileMode(0o660)), GID: new(uint32(testbed.RenderGroup))}}
-		c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 131, "rw"))
+		c.Linux.Resources.Devices = append(c.Linux.Resources.Devices, allowRule(226, 131))
 		s.want(asUser(c.Setenv("AMD_VISIBLE_DEVICES=all")), "allowed", "allowed", "absent")
 
 		s.want(asUser(s.inUserNamespace(s.plain().Ask("0"))), "allowed", "allowed", "allowed")
