@@ -53,7 +53,7 @@ type Query struct {
 	Channels     []uint32
 	// NodesOnly leaves out the files that only the hook adds.
 	NodesOnly bool
-	// Anonymous allows a Driver that is.
+	// Anonymous means that the caller can do with an anonymous Driver.
 	Anonymous bool
 	// SliceUUIDs runs nvidia-smi, if a GPU has MIG slices.
 	SliceUUIDs bool

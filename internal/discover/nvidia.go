@@ -110,7 +110,8 @@ func moduleVersion(text string) string {
 }
 
 // Typical guesses NVIDIA's files for the default capabilities from the list
-// alone. It has the programs, the manifests and what is required: those SONAMEs never change.
+// alone: the programs, the manifests and what is required. The SONAMEs of those
+// libraries never change.
 func Typical() (files []File) {
 	entries, _ := nvidiaList() // the search reports the error
 	files = make([]File, 0, 16)
