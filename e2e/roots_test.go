@@ -122,7 +122,7 @@ func TestTheDriverSurvivesLdconfig(t *testing.T) {
 	})
 }
 
-// Such an image gets links in its library folder.
+// Where the cache alone will not keep the driver loadable, the library folder gets links.
 func TestALibraryOfTheImageIsNeverReplacedByALink(t *testing.T) {
 	each(t, map[string]func(*scene, *testbed.Container){
 		"a conf with no include":         func(s *scene, _ *testbed.Container) { s.image.Write("/etc/ld.so.conf", "/usr/local/lib\n") },
